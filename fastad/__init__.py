@@ -1,0 +1,1 @@
+"""Compiled forward and reverse derivatives of unchanged NumPy code."""
