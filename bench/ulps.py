@@ -40,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--points", type=int, default=40_000, help="per function and dtype")
-    parser.add_argument("--vector-bytes", type=int, default=64)
+    parser.add_argument("--vector-bytes", type=int, default=128)
     options = parser.parse_args()
 
     print("| Function | float64 ulps | ns | NumPy ns | float32 ulps | ns | NumPy ns |")

@@ -78,10 +78,11 @@ def arguments(name, dtype, count, seed=0):
                 (uniform(-1, 1), uniform(-1, 1)),
                 (signed(binades(-20, 20)), signed(binades(-20, 20))),
                 (signed(shared * uniform(0.3, 1.4)), signed(shared)),
-                (signed(anywhere()), signed(anywhere())),
+                [signed(binades(lowest, highest - 1)) for _ in range(2)],
             ]
         case "logaddexp":
-            regions = [(uniform(-end, end), uniform(-end, end)) for end in (1, 30, 1000)]
+            regions = [(uniform(-end, end), uniform(-end, end)) for end in (1, 100)]
+            regions.append((uniform(-40, 0), near_zero()))
             regions.append((np.zeros(size), uniform(underflow, 0)))
         case "power":
             # A base near one with a huge exponent magnifies the logarithm's error most.

@@ -57,11 +57,11 @@ def exact_product(a: Vector, b: Vector) -> tuple[Vector, Vector]:
 def polynomial(x: Vector, table: Mapping[int, Sequence[float]]) -> Vector:
     """Evaluate the table's polynomial for this dtype, whose constant term comes first.
 
-    Groups of four terms are independent, which makes the chain of dependent operations about a
-    third as long as in Horner's rule, for two more products.
+    Terms combine in independent pairs, and in long polynomials in fours. Each level costs one
+    product and nearly halves Horner's chain of dependent operations.
     """
     terms = [x.like(coefficient) for coefficient in table[x.bit_width]]
-    for _ in range(2):
+    for _ in range(2 if len(terms) > 6 else 1):
         paired = [terms[k + 1].multiply_add(x, terms[k]) for k in range(0, len(terms) - 1, 2)]
         terms = paired + terms[2 * len(paired) :]
         x = x * x

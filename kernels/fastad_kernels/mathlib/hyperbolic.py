@@ -29,7 +29,8 @@ def cosh(x: Vector) -> Vector:
 def tanh(x: Vector) -> Vector:
     decay = exponential(-2 * abs(x))
     scale = decay.inner_scale * decay.outer_scale
-    return copysign(decay.minus_one() / decay.fraction.multiply_add(scale, scale + 1), x)
+    less_one, plus_one = (decay.fraction.multiply_add(scale, scale + one) for one in (-1, 1))
+    return copysign(less_one / plus_one, x)
 
 
 @subroutine

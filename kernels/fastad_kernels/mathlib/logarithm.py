@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from fastad_kernels.arithmetic import copysign, maximum
+from fastad_kernels.arithmetic import copysign
 from fastad_kernels.mathlib import coefficients
-from fastad_kernels.mathlib.exponential import exp
+from fastad_kernels.mathlib.exponential import exponential
 from fastad_kernels.mathlib.floats import (
     bits,
     bits_of,
@@ -100,8 +100,15 @@ def log1p(x: Vector) -> Vector:
 
 @subroutine
 def logaddexp(a: Vector, b: Vector) -> Vector:
-    gap = (a == b).select(0, abs(a - b))  # Equal infinities have no difference.
-    return maximum(a, b) + log1p(exp(-gap))
+    larger, smaller = (a > b).select(a, b), (a > b).select(b, a)
+    # The difference's rounding error shows when `larger` is near zero. Equal infinities have no
+    # difference at all.
+    difference = ((a == b).select(0, part) for part in ordered_sum(smaller, -larger))
+    ratio = exponential(*difference).times(1)
+    # The ratio is at most one, so 1 + ratio decomposes with no special cases.
+    halved = ratio > math.sqrt(2) - 1
+    f = halved.select(ratio.multiply_add(0.5, -0.5), ratio)
+    return larger + _natural_log(f, halved.select(1, a.like(0)))
 
 
 def precise_log(f: Vector, k: Vector) -> tuple[Vector, Vector]:
