@@ -1,0 +1,1 @@
+"""The implementation of the public functions. Import them from `fastad` itself."""

@@ -1,0 +1,96 @@
+"""Choosing the arguments to differentiate, and checking the tangents that go with them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastad.api.subtrace import Subtrace, subtrace
+from fastad.capture import trees
+from fastad.capture.opaque import Opaque
+from fastad.capture.trace import current
+from fastad.capture.tracer import Kind, Tracer
+from fastad.ir import FLOAT, ArrayType, Value
+from fastad.library.operands import as_array, same_shape, shape_text, value_as
+from fastad.primitives.shape import reshape
+
+Argnums = int | tuple[int, ...]
+
+
+def as_argnums(argnums: Any) -> Argnums:
+    if isinstance(argnums, Sequence):
+        return tuple(map(operator.index, argnums))
+    return operator.index(argnums)
+
+
+def differentiable(leaf: Any) -> Tracer:
+    """Return a leaf as a float, which a Python int is taken to be."""
+    tracer = as_array(leaf)
+    if tracer.python_type is int:
+        return Tracer(value_as(tracer, FLOAT), Kind.PYTHON_SCALAR)
+    if tracer.dtype.kind != "f":
+        raise TypeError(
+            f"cannot differentiate with respect to an array of {tracer.dtype}; "
+            "convert it with .astype(float), or leave it out of argnums"
+        )
+    return tracer
+
+
+def check_structure(tree: Any, is_argument: bool = True) -> None:
+    """Refuse what would silently get no derivative because it is not a tree of numbers."""
+    if trees.is_leaf(tree):
+        return
+    parts = trees.children(tree)
+    for part in (parts or {}).values():
+        check_structure(part, is_argument=False)
+    is_label = tree is None or isinstance(tree, str | bool) or callable(tree)
+    if parts is None and (is_argument or isinstance(tree, Opaque) or not is_label):
+        kind = type(tree.fastad_example if isinstance(tree, Opaque) else tree)
+        raise TypeError(
+            f"cannot differentiate a {kind.__name__}; use floats and float arrays, or tuples, "
+            "lists, dicts, named tuples or dataclasses of them"
+        )
+
+
+def trace_for_derivative(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    argnums: Argnums,
+    mode: str,
+    has_aux: bool = False,
+) -> tuple[Subtrace, Any, list[Tracer]]:
+    """Trace with the chosen arguments as inputs. Also return them, as a tree and as its leaves."""
+    numbers = argnums if isinstance(argnums, tuple) else (argnums,)
+    if any(not -len(args) <= k < len(args) for k in numbers):
+        raise TypeError(f"argnums={argnums}, but there are {len(args)} positional arguments")
+    positions = [k % len(args) for k in numbers]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"argnums={argnums} names an argument twice")
+    chosen = tuple(args[k] for k in positions)
+    for tree in chosen:
+        check_structure(tree)
+    primals = [differentiable(leaf) for leaf in trees.leaves(chosen)]
+
+    def call(inner: list[Tracer]) -> Any:
+        replaced = dict(zip(positions, trees.refill(chosen, inner, detached=False), strict=True))
+        return function(*(replaced.get(k, x) for k, x in enumerate(args)), **kwargs)
+
+    traced = subtrace(call, primals, (*current().scope.modes, mode), has_aux)
+    check_structure(traced.result, is_argument=False)
+    return traced, chosen if isinstance(argnums, tuple) else chosen[0], primals
+
+
+def tangents_for(tree: Any, tangents: Any, what: str) -> list[Any]:
+    """Return the tangent of each leaf. `None` stands for zero, for a leaf or a whole branch."""
+    return list(trees.matching(tree, tangents, what, spread=lambda part: part is None))
+
+
+def as_tangent(tangent: Any, like: Value | ArrayType, what: str) -> Value:
+    array = as_array(tangent)
+    if not same_shape(array.extents, like.shape):
+        raise ValueError(
+            f"{what} has shape {shape_text(array.extents)}, but should have {shape_text(like.shape)}"
+        )
+    return reshape(value_as(array, like.dtype), like.shape)

@@ -1,0 +1,96 @@
+"""The callable that `jit` and every transform return."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from fastad.api import dispatch
+from fastad.capture.guards import Path
+from fastad.capture.trace import active, current
+from fastad.errors import PathChanged
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def _cache_key(function: Any) -> Any:
+    """Return what all calls that might share a trace have in common."""
+    while not isinstance(function, types.FunctionType):
+        if isinstance(function, types.MethodType | functools.partial):
+            function = getattr(function, "__func__", None) or function.func
+        elif hasattr(type(function), "_cache_key"):
+            return function._cache_key
+        else:
+            return type(function), getattr(function, "__name__", None)
+    return function.__code__
+
+
+class Compiled:
+    """A compiled function. Called from traced code, it becomes part of that trace."""
+
+    def __init__(
+        self, function: Callable[..., Any], transform: Callable[..., Any] = _call, *options: Any
+    ) -> None:
+        """`transform(*options, function, *args, **kwargs)` is what gets traced."""
+        if not callable(function):
+            raise TypeError(f"expected a function, but got {type(function).__name__}")
+        self.__wrapped__, self._transform, self._options = function, transform, options
+        self._entries: list[dispatch.Entry] = []
+        self._family: dispatch.Family | None = None
+        if active.trace is None:
+            for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+                if hasattr(function, name):
+                    setattr(self, name, getattr(function, name))
+
+    @property
+    def _cache_key(self) -> Any:
+        return self._transform, _cache_key(self.__wrapped__)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if active.trace is not None:
+            return self._transform(*self._options, self.__wrapped__, *args, **kwargs)
+        if self._entries:
+            entry = self._entries[0]
+            found = entry.quick_guard(self, args, kwargs)
+            if found is not None:
+                try:
+                    return entry.quick_run(*found[0])
+                except PathChanged:
+                    pass
+        return dispatch.call(self._find_family(), self, args, kwargs)
+
+    def _find_family(self) -> dispatch.Family:
+        if self._family is None or self._family.is_dropped:
+            self._family = dispatch.family_of(self._cache_key)
+            self._entries = self._family.entries
+        return self._family
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        module = inspect.getmodule(self)
+        name = getattr(self, "__qualname__", "")
+        if getattr(module, name, None) is self:
+            return name
+        return Compiled, (self.__wrapped__, self._transform, *self._options)
+
+    def __repr__(self) -> str:
+        name = "jit" if self._transform is _call else self._transform.__name__.strip("_")
+        return f"<fastad.{name} of {self.__wrapped__!r}>"
+
+    def _fastad_lift(self, read: Callable[[str], Any], path: Path) -> Compiled:
+        guards = current().guards
+        guards.require(
+            f"{path}._transform is {guards.constant(self._transform)} "
+            f"and {path}._options == {guards.constant(self._options)}"
+        )
+        return Compiled(read("__wrapped__"), self._transform, *self._options)
+
+    def _fastad_export(self) -> tuple:
+        return Compiled, self.__wrapped__, self._transform, *self._options

@@ -1,0 +1,181 @@
+"""Finding the trace that fits a call, or making one, and running it."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fastad.library  # noqa: F401  (fills the replacement table)
+from fastad.capture.callbacks import Journal, Run, running
+from fastad.capture.entry import Captured, capture
+from fastad.compiler import pipeline
+from fastad.errors import PathChanged, PerformanceWarning
+from fastad.ir.interpreter import interpret
+
+TRACES_PER_FUNCTION = 64
+FUNCTIONS = 2048
+# A function that has been traced this often for the sake of its values draws a warning.
+RETRACES_BEFORE_WARNING = 48
+
+_interpreting = contextvars.ContextVar("interpreting", default=False)
+_lock = threading.RLock()
+
+
+def _never(function: Any, args: tuple, kwargs: dict) -> None:
+    return None
+
+
+class Entry:
+    """One trace. It is compiled when it is first run outside `disable_jit`."""
+
+    def __init__(self, captured: Captured) -> None:
+        self.captured = captured
+        self.native: Callable[..., Sequence[np.ndarray]] | None = None
+        # The short route, for a compiled trace that needs nothing but its arrays.
+        self.quick_guard: Callable[..., Any] = _never
+
+    def quick_run(self, *arrays: Any) -> Any:
+        assert self.native is not None
+        if _interpreting.get():
+            raise PathChanged
+        return self.captured.build_result(self.native(*arrays), _NO_OBJECTS)
+
+    def run(self, arrays: tuple, objects: tuple, journal: Journal, interpreted: bool) -> Any:
+        captured = self.captured
+        run = Run(dict(zip(captured.slots, objects, strict=True)), journal)
+        if not interpreted and self.native is None:
+            self.native = pipeline.compile_program(captured.program).call
+            if not captured.needs_objects:
+                self.quick_guard = captured.guard
+        with running(run):
+            if interpreted or self.native is None:
+                outputs: Sequence[np.ndarray] = interpret(captured.program, arrays)
+            else:
+                outputs = self.native(*arrays)
+        for slot, contents in zip(reversed(captured.written), reversed(outputs), strict=False):
+            run.objects[slot][...] = contents
+        return captured.build_result(outputs, run.objects)
+
+
+_NO_OBJECTS: dict[int, Any] = {}
+
+
+@dataclass(eq=False)
+class Family:
+    """The traces of one function, the last used first."""
+
+    entries: list[Entry] = field(default_factory=list)
+    history: dict[tuple, Any] = field(default_factory=dict)
+    retraces: int = 0
+    is_dropped: bool = False
+
+    def put_first(self, entry: Entry) -> None:
+        with _lock:
+            others = [other for other in self.entries if other is not entry]
+            self.entries[:] = [entry, *others[: TRACES_PER_FUNCTION - 1]]
+
+    def drop(self) -> None:
+        self.is_dropped = True
+        self.entries.clear()
+
+
+_families: OrderedDict[Any, Family] = OrderedDict()
+_trace_count = 0
+
+
+def family_of(key: Any) -> Family:
+    with _lock:
+        family = _families.pop(key, None) or Family()
+        _families[key] = family
+        if len(_families) > FUNCTIONS:
+            _families.popitem(last=False)[1].drop()
+    return family
+
+
+def trace_call(
+    family: Family, function: Any, args: tuple, kwargs: dict, journal: Journal
+) -> tuple[Captured, tuple[tuple, tuple]]:
+    global _trace_count
+    with _lock:
+        _trace_count += 1
+    return capture(function, args, kwargs, family.history, journal)
+
+
+def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
+    journal: Journal = {}
+    interpreted = _interpreting.get()
+    for entry in list(family.entries):
+        found = entry.captured.guard(function, args, kwargs)
+        if found is not None:
+            try:
+                result = entry.run(*found, journal, interpreted)
+            except PathChanged:
+                continue
+            family.put_first(entry)
+            return result
+
+    captured, found = trace_call(family, function, args, kwargs, journal)
+    entry = Entry(captured)
+    family.put_first(entry)
+    _count_retrace(family, captured)
+    try:
+        return entry.run(*found, journal, interpreted)
+    except PathChanged:
+        # The branch hangs on a rounding error, and NumPy's rounding chose this trace.
+        return entry.run(*found, journal, interpreted=True)
+
+
+def _count_retrace(family: Family, captured: Captured) -> None:
+    if captured.specialised_at is None:
+        return
+    family.retraces += 1
+    if family.retraces == RETRACES_BEFORE_WARNING:
+        warnings.warn(
+            f"this function has been traced {family.retraces} times, because Python needs a "
+            f"value that keeps changing, last at\n{captured.specialised_at}\n"
+            "Choosing with np.where instead of `if` lets one trace serve every call.",
+            PerformanceWarning,
+            stacklevel=4,
+        )
+
+
+@contextmanager
+def disable_jit() -> Iterator[None]:
+    """Run traced programs in the NumPy interpreter, without compiling them, within a `with`."""
+    token = _interpreting.set(True)
+    try:
+        yield
+    finally:
+        _interpreting.reset(token)
+
+
+class CacheInfo(NamedTuple):
+    """What this process has done since it started, or since `clear_cache`."""
+
+    traces: int
+    compiles: int
+    disk_hits: int
+
+
+def cache_info() -> CacheInfo:
+    """Return how often this process has traced and compiled."""
+    return CacheInfo(_trace_count, pipeline.compile_count(), disk_hits=0)
+
+
+def clear_cache() -> None:
+    """Forget every trace and all compiled code, and reset the counts."""
+    global _trace_count
+    with _lock:
+        for family in _families.values():
+            family.drop()
+        _families.clear()
+        _trace_count = 0
+    pipeline.forget_compiled_code()

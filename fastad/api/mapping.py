@@ -1,0 +1,100 @@
+"""`vmap`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from fastad import autodiff
+from fastad.api.compiled import Compiled
+from fastad.api.subtrace import Subtrace, subtrace
+from fastad.capture import trees
+from fastad.capture.trace import current
+from fastad.capture.tracer import Tracer
+from fastad.errors import unsupported
+from fastad.ir import Extent, Value, walk
+from fastad.ir.analysis import reachable
+from fastad.library.operands import as_array, as_axis, same_extent, shape_text
+from fastad.library.views import transpose
+from fastad.primitives.effects import CALLBACK
+from fastad.primitives.indexing import along, take
+from fastad.primitives.rules import Batched
+from fastad.primitives.shape import full, move_axis, reshape
+
+
+def _axes_for(tree: Any, axes: Any, what: str) -> list[Any]:
+    return list(trees.matching(tree, axes, what, lambda part: trees.children(part) is None))
+
+
+def _batch_first(leaf: Any, axis: Any) -> Tracer:
+    array = as_array(leaf)
+    if not array.ndim:
+        raise ValueError("vmap cannot map over a scalar; give it None in in_axes")
+    first = as_axis(axis, array.ndim)
+    return transpose(array, [first, *(k for k in range(array.ndim) if k != first)])
+
+
+def _first_element(batch: Value) -> Value:
+    if same_extent(batch.shape[0], 0):
+        return full(batch.shape[1:], 0, batch.dtype)
+    return take(batch, along(batch.shape, 0, 0))
+
+
+def _vmap(in_axes: Any, out_axes: Any, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    tree = (args, kwargs)
+    leaves, axes = trees.leaves(tree), _axes_for(tree, (in_axes, 0), "in_axes")
+    mapped = {k: _batch_first(leaves[k], axis) for k, axis in enumerate(axes) if axis is not None}
+    if not mapped:
+        raise ValueError("vmap needs at least one argument to map over")
+    size: Extent = next(iter(mapped.values())).extents[0]
+    if not all(same_extent(array.extents[0], size) for array in mapped.values()):
+        sizes = shape_text(tuple(array.extents[0] for array in mapped.values()))
+        raise ValueError(f"vmap needs mapped axes of one length, but they have the lengths {sizes}")
+    batches = [reshape(x.value, (size, *x.extents[1:])) for x in mapped.values()]
+
+    def call(inner: list[Tracer]) -> Any:
+        replaced = dict(zip(mapped, inner, strict=True))
+        filled = (replaced.get(k, leaf) for k, leaf in enumerate(leaves))
+        inner_args, inner_kwargs = trees.refill(tree, filled, detached=False)
+        return f(*inner_args, **inner_kwargs)
+
+    examples = [Tracer(_first_element(batch)) for batch in batches]
+    varying = dict.fromkeys(range(len(mapped)), "differs between the elements that vmap maps over")
+    traced = subtrace(call, examples, current().scope.modes, varying=varying)
+    targets = {id(x): array for x, array in zip(examples, mapped.values(), strict=True)}
+    for position, write in enumerate(traced.written):
+        target = targets.get(id(getattr(write, "__self__", None)))
+        if target is None:
+            raise unsupported(
+                "a mapped function writes to an array that all of its elements share",
+                "Return the new values instead.",
+            )
+        traced.written[position] = target.assign
+
+    in_turn = any(op.primitive is CALLBACK for op in walk(traced.block))
+    outputs = autodiff.batch(traced.block, size, [Batched(x) for x in batches], in_turn)
+    for position, axis in enumerate(_axes_for(traced.result, out_axes, "out_axes")):
+        y = outputs[position]
+        if axis is not None:
+            outputs[position] = move_axis(y, 0, as_axis(axis, y.ndim))
+        elif _varies(traced, traced.block.outputs[position]):
+            raise ValueError("out_axes is None for a result that differs between elements")
+        else:
+            outputs[position] = _first_element(y)
+    return traced.finish(outputs)[0]
+
+
+def _varies(traced: Subtrace, output: Value) -> bool:
+    flows = ((use, result) for op in traced.block.ops for use in op.uses for result in op.results)
+    impure = [result for op in traced.block.ops if not op.is_pure for result in op.results]
+    return output in reachable([*traced.block.inputs, *impure], flows)
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """Return `f` mapped over an axis of its arguments.
+
+    `in_axes` is an axis, None for an argument that is not mapped, or a tuple with one entry per
+    argument, nested as far as need be. Keyword arguments are mapped over their first axis.
+    """
+    return Compiled(f, _vmap, copy.deepcopy(in_axes), copy.deepcopy(out_axes))

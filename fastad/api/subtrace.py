@@ -1,0 +1,101 @@
+"""Tracing a function into a block of its own, for a transform to work on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastad.capture import trees
+from fastad.capture.storage import Storage
+from fastad.capture.trace import Scope, current
+from fastad.capture.tracer import Kind, Tracer
+from fastad.ir import Block, Value
+from fastad.library.operands import as_array
+
+
+@dataclass
+class Subtrace:
+    """The block's outputs are the result's leaves, the auxiliary ones, then the arrays written."""
+
+    block: Block
+    result: Any
+    results: list[Tracer]
+    auxiliary: Any
+    extras: list[Any]
+    written: list[Callable[[Value], None]]
+    needs_reverse_mode: bool
+
+    def like_result(self, values: Sequence[Value]) -> Any:
+        """Return the first of the values, as a tree with the result's structure."""
+        kinds = (leaf.kind for leaf in self.results)
+        return trees.refill(self.result, map(Tracer, values, kinds))
+
+    def finish(self, outputs: Sequence[Value]) -> tuple[Any, Any]:
+        """Given the values of the block's outputs, make its writes and return both results."""
+        rest = iter(outputs[len(self.results) :])
+        extras = [Tracer(next(rest), x.kind) if isinstance(x, Tracer) else x for x in self.extras]
+        for write, value in zip(self.written, rest, strict=True):
+            write(value)
+        return self.like_result(outputs), trees.refill(self.auxiliary, extras)
+
+
+def subtrace(
+    function: Callable[[list[Tracer]], Any],
+    examples: Sequence[Tracer],
+    modes: tuple[str, ...],
+    has_aux: bool = False,
+    varying: dict[int, str] | None = None,
+    speculative: bool = False,
+) -> Subtrace:
+    """Trace `function` on fresh tracers like the examples. Its writes to them reach the examples.
+
+    `varying` gives, by position, why an input takes other values than its example's.
+    """
+    trace = current()
+    sources = [example.value for example in examples]
+    scope = Scope(Block([Value(x.type) for x in sources]), modes)
+    scope.speculative = speculative or trace.scope.speculative
+    trace.examples.sources.update(zip(scope.block.inputs, sources, strict=True))
+    trace.examples.varying.update(
+        {scope.block.inputs[k]: why for k, why in (varying or {}).items()}
+    )
+    twins = {example.storage: list(example.storage.twins) for example in examples}
+
+    with trace.inside(scope):
+        inner = [Tracer(x, like.kind) for x, like in zip(scope.block.inputs, examples, strict=True)]
+        for tracer, example in zip(inner, examples, strict=True):
+            if example.kind is Kind.ARRAY:
+                tracer.steps = example.steps
+                tracer.storage.may_alias(example.storage)
+        result, auxiliary = _split(function(inner), has_aux)
+        results, extras = [as_array(x) for x in trees.leaves(result)], trees.leaves(auxiliary)
+        outputs = [x.value for x in (*results, *extras) if isinstance(x, Tracer)]
+        written: list[Callable[[Value], None]] = []
+        for tracer, example, start in zip(inner, examples, scope.block.inputs, strict=True):
+            if tracer.storage.stale is None and tracer.storage.value is not start:
+                outputs.append(tracer.storage.value)
+                written.append(example.assign)
+                example.storage.stale = None
+        for storage, before in scope.overwritten.items():
+            outputs.append(storage.value)
+            written.append(storage.assign)
+            storage.reset(before)
+        scope.block.outputs = outputs
+    _restore(twins)
+    return Subtrace(
+        scope.block, result, results, auxiliary, extras, written, scope.needs_reverse_mode
+    )
+
+
+def _restore(twins: dict[Storage, list[Storage]]) -> None:
+    for storage, before in twins.items():
+        storage.twins = before
+
+
+def _split(returned: Any, has_aux: bool) -> tuple[Any, Any]:
+    if not has_aux:
+        return returned, None
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise TypeError("with has_aux=True, the function must return a pair: (result, auxiliary)")
+    return returned[0], returned[1]

@@ -1,0 +1,239 @@
+"""Clones of the user's classes, and mirrors of their instances.
+
+A clone is a real class with the same hierarchy, so `super`, `isinstance`, properties and
+operators work unaided. Its members are lifted from the original when they are first used.
+"""
+
+from __future__ import annotations
+
+import abc
+import enum
+import functools
+import types
+import typing
+from typing import Any
+
+from fastad.capture.guards import Path
+from fastad.capture.mirrors import Mirror, OutsideDict, outside_write, own_state, state_of
+from fastad.capture.provenance import Provenance, provenance
+from fastad.capture.table import METHODS
+from fastad.capture.trace import Trace, active, current
+
+_HEAP_TYPE = 1 << 9
+_IGNORED_BASES: tuple[Any, ...] = (object, abc.ABC, typing.Generic, typing.Protocol)
+_NOT_CLONED = frozenset(
+    [
+        "__dict__",
+        "__weakref__",
+        "__slots__",
+        "__class__",
+        "__init_subclass__",
+        "__class_getitem__",
+        "__del__",
+        "__abstractmethods__",
+        "_abc_impl",
+        "__orig_bases__",
+        "__classcell__",
+        "__qualname__",
+    ]
+)
+_COPIED = frozenset(
+    [
+        "__module__",
+        "__doc__",
+        "__annotations__",
+        "__dataclass_fields__",
+        "__dataclass_params__",
+        "__match_args__",
+        "_fields",
+        "_field_defaults",
+        "__firstlineno__",
+        "__static_attributes__",
+    ]
+)
+
+
+def can_clone(kind: type) -> bool:
+    """Whether the class is written in Python throughout, and by the user at least at the top."""
+    if kind is types.SimpleNamespace:
+        return True
+    is_record = "__dataclass_fields__" in vars(kind) and kind.__module__ == "types"
+    return (
+        (provenance(kind) is Provenance.USER or is_record)
+        and not issubclass(kind, BaseException | enum.Enum)
+        and type(kind).__call__ is type.__call__
+        and all(base.__flags__ & _HEAP_TYPE or base in (object, tuple) for base in kind.__mro__)
+    )
+
+
+class _Outside:
+    """The real object behind a mirror."""
+
+    def __init__(self, real: Any, path: Path) -> None:
+        self.real, self.path = real, path
+
+    def read(self, name: str) -> Any:
+        return METHODS["read_attribute"](self.real, self.path, name)
+
+    def has_own(self, name: str) -> bool:
+        if not hasattr(self.real, "__dict__"):
+            return False
+        guards, found = current().guards, name in vars(self.real)
+        guards.require(
+            f"{guards.constant(name)} {'in' if found else 'not in'} {self.path}.__dict__"
+        )
+        return found
+
+    def state(self) -> dict[str, Any]:
+        state = dict(self.read("__dict__")) if hasattr(self.real, "__dict__") else {}
+        for kind in type(self.real).__mro__:
+            for name, member in vars(kind).items():
+                if isinstance(member, types.MemberDescriptorType) and name != "__dict__":
+                    state[name] = self.read(name)
+        return state
+
+
+def _outside_of(instance: Any) -> _Outside | None:
+    return own_state(instance).get("fastad_outside")
+
+
+class _Instance(Mirror):
+    def __getattr__(self, name: str) -> Any:
+        outside = _outside_of(self)
+        if outside is None or name.startswith("fastad_"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return outside.read(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if _outside_of(self) is not None:
+            raise outside_write(f"the attribute `{name}` of an object that it did not make")
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        _Instance.__setattr__(self, name, None)
+        object.__delattr__(self, name)
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        return own_state(self) if _outside_of(self) is None else OutsideDict(state_of(self))
+
+
+class _CloneType(type):
+    def __setattr__(cls, name: str, value: Any) -> None:
+        raise outside_write(f"the attribute `{name}` of the class {cls.__name__}")
+
+
+class _Member:
+    """A function or a value in a class, lifted on first use."""
+
+    def __init__(self, kind: type, name: str) -> None:
+        self.kind, self.name = kind, name
+
+    def lifted(self) -> Any:
+        raw = vars(self.kind)[self.name]
+        if active.trace is None:
+            return raw
+        guards, read = current().guards, METHODS["read_attribute"]
+        path = guards.item(guards.attribute(guards.root(self.kind), "__dict__"), self.name)
+        if isinstance(raw, property | classmethod | staticmethod | functools.cached_property):
+            guards.require_type(path, raw)
+        if isinstance(raw, property):
+            return property(read(raw, path, "fget"), read(raw, path, "fset"))
+        if isinstance(raw, classmethod | staticmethod):
+            return type(raw)(read(raw, path, "__func__"))
+        if isinstance(raw, functools.cached_property):
+            member = functools.cached_property(read(raw, path, "func"))
+            member.attrname = self.name
+            return member
+        member = METHODS["lift"](raw, path)
+        if hasattr(type(raw), "__get__") and not hasattr(type(member), "__get__"):
+            return _Unbound(member)
+        return member
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        outside = None if instance is None else _outside_of(instance)
+        if outside is not None and not self.name.startswith("__"):
+            is_cached = isinstance(vars(self.kind)[self.name], functools.cached_property)
+            if is_cached or outside.has_own(self.name):
+                return outside.read(self.name)
+        member = self.lifted()
+        return member.__get__(instance, owner) if hasattr(type(member), "__get__") else member
+
+
+class _Property(_Member):
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self.lifted().__get__(instance, owner)
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        self.lifted().__set__(instance, value)
+
+
+class _Unbound:
+    """Binds a library's function, such as an inherited method, as Python binds its own."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self.function if instance is None else functools.partial(self.function, instance)
+
+
+def clone(trace: Trace, kind: type) -> type:
+    if id(kind) in trace.stand_ins:
+        return trace.stand_ins[id(kind)]
+    namespace: dict[str, Any] = {"fastad_class": kind, "__qualname__": kind.__qualname__}
+    if kind is types.SimpleNamespace:
+        namespace["__init__"] = lambda self, **fields: own_state(self).update(fields)
+    for name, member in vars(kind).items() if kind.__flags__ & _HEAP_TYPE else ():
+        if name in _COPIED or (member is None and name == "__hash__") or _is_tuple_field(member):
+            namespace[name] = member
+        elif name in _NOT_CLONED or isinstance(member, _SLOTS):
+            continue
+        else:
+            namespace[name] = (_Property if isinstance(member, property) else _Member)(kind, name)
+    if "__getattr__" in namespace:
+        namespace["__getattr__"] = _fallback(namespace["__getattr__"])
+    bases = [
+        base if base is tuple else clone(trace, base)
+        for base in kind.__bases__
+        if base not in _IGNORED_BASES
+    ]
+    new = trace.stand_ins[id(kind)] = _CloneType(kind.__name__, (*bases, _Instance), namespace)
+    return new
+
+
+_SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+
+
+def _is_tuple_field(member: Any) -> bool:
+    return type(member).__name__ == "_tuplegetter"
+
+
+def _fallback(member: _Member) -> Any:
+    """Wrap a user's `__getattr__`, which must come after the outside object's own attributes."""
+
+    def read(instance: Any, name: str) -> Any:
+        outside = _outside_of(instance)
+        if outside is not None and outside.has_own(name):
+            return outside.read(name)
+        return member.__get__(instance, type(instance))(name)
+
+    return read
+
+
+def mirror_instance(trace: Trace, real: Any, path: Path) -> Any:
+    kind = clone(trace, type(real))
+    if isinstance(real, tuple):
+        trace.guards.require(f"len({path}) == {len(real)}")
+        items = (METHODS["lift"](x, trace.guards.item(path, k)) for k, x in enumerate(real))
+        return tuple.__new__(kind, items)
+    mirror: Any = object.__new__(kind)
+    outside = own_state(mirror)["fastad_outside"] = _Outside(real, path)
+
+    def check_writes() -> None:
+        # object.__setattr__ goes around the mirror's own refusal.
+        for name in own_state(mirror).keys() - {"fastad_outside"}:
+            raise outside_write(f"the attribute `{name}` of a {type(outside.real).__name__}")
+
+    trace.final_checks.append(check_writes)
+    return mirror

@@ -1,0 +1,110 @@
+"""Where a traced call of a library function goes: to its replacement, to NumPy now, or to a callback."""
+
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.callbacks import call_back
+from fastad.capture.mirrors import StandIn, original_of
+from fastad.capture.opaque import Opaque
+from fastad.capture.provenance import is_pure
+from fastad.capture.table import check_keywords, method, name_of, replacement_for
+from fastad.capture.templates import Template, has_token
+from fastad.capture.trace import active, current, tracing
+from fastad.capture.tracer import Kind, Tracer, is_supported, with_layout_of
+from fastad.errors import unsupported
+from fastad.ir import constant
+
+_PLAIN = (type(None), type(...), int, float, complex, str, np.generic, np.dtype, type, range)
+
+
+def is_plain(tree: Any, tracers: bool = False) -> bool:
+    """Whether a value holds only constants. With `tracers`, constant arrays count as such."""
+    if isinstance(tree, Tracer):
+        return tracers and current().is_constant(tree.value)
+    if isinstance(tree, tuple | list):
+        return all(is_plain(item, tracers) for item in tree)
+    if isinstance(tree, dict):
+        return all(is_plain(item, tracers) for item in tree.values())
+    if isinstance(tree, slice):
+        return is_plain((tree.start, tree.stop, tree.step), tracers)
+    if isinstance(tree, StandIn):
+        return isinstance(tree.original, type)
+    return isinstance(tree, _PLAIN) and not has_token(tree)
+
+
+def as_traced(result: Any) -> Any:
+    """Wrap the arrays in a constant result, since traced code never holds a bare one."""
+    if type(result) is np.ndarray and is_supported(result.dtype):
+        tracer = Tracer(constant(result), Kind.ARRAY)
+        if not result.flags.c_contiguous:
+            tracer.steps = tuple(stride // result.itemsize for stride in result.strides)
+        return tracer
+    if type(result) in (tuple, list):
+        return type(result)(map(as_traced, result))
+    return result
+
+
+def _is_foldable(result: Any) -> bool:
+    if type(result) in (tuple, list):
+        return all(map(_is_foldable, result))
+    if type(result) is np.ndarray:
+        return is_supported(result.dtype)
+    return isinstance(result, (*_PLAIN, np.finfo, np.iinfo))
+
+
+def call_unlisted(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a function that has no replacement, or whose replacement declines."""
+    pure = is_pure(function)
+    # Under a differentiation, even an array with a constant value may be the variable.
+    if pure and is_plain((args, kwargs), tracers=not current().scope.modes):
+        template = Template((args, kwargs), exact=True)
+        arrays = [np.array(current().examples[value]) for value in template.values]
+        before = [array.tobytes() for array in arrays]
+        real_args, real_kwargs = template.build(arrays, {})
+        with tracing(None), np.errstate(all="ignore"):
+            result = function(*real_args, **real_kwargs)
+        untouched = before == [array.tobytes() for array in arrays]
+        views = isinstance(result, np.ndarray) and any(np.shares_memory(result, a) for a in arrays)
+        if _is_foldable(result) and untouched and not views:
+            return as_traced(result)
+    name = name_of(function)
+    forgetful = pure or name.startswith(("numpy.", "scipy.", "logging.", "warnings.", "time."))
+    return call_back(name, StandIn(function, vars), args, kwargs, remembers=not forgetful)
+
+
+@method("dispatch")
+def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if active.trace is None:
+        if any(isinstance(argument, Tracer) for argument in args):
+            current()
+        return function(*map(original_of, args), **kwargs)
+    replacement = replacement_for(function)
+    if replacement is None:
+        return call_unlisted(function, args, kwargs)
+    is_builtin = getattr(function, "__module__", "") == "builtins"
+    if not is_builtin and any(isinstance(x, Opaque) for x in (*args, *kwargs.values())):
+        return call_unlisted(function, args, kwargs)
+    check_keywords(name_of(function), replacement, kwargs)
+    result = replacement(*args, **kwargs)
+    if result is NotImplemented:
+        return call_unlisted(function, args, kwargs)
+    return with_layout_of(result, args)
+
+
+@method("unlisted_attribute")
+def unlisted_attribute(array: Tracer, name: str) -> Any:
+    member = getattr(array.python_type, name)
+    label = f"{array.python_type.__name__}.{name}"
+    if not callable(member):
+        raise unsupported(f"{label} cannot be read while tracing", "Compute it outside.")
+    function = StandIn(member, vars)
+    return lambda *args, **kwargs: call_back(label, function, (array, *args), kwargs, False)
+
+
+@method("text_now")
+def text_now(value: Any, render: Any) -> str:
+    return call_back("formatting", render, (value,), {}, remembers=False)
+
+
+method("opaque")(Opaque)

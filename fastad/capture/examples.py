@@ -1,0 +1,76 @@
+"""The values that traced operations take on the call being traced, computed only on demand."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastad.ir import Block, Op, Value
+from fastad.ir.interpreter import Interpreter
+from fastad.primitives.effects import CALLBACK
+
+
+class Examples(Interpreter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks: list[Block] = []
+        # For each input of an inner block, the outer value that is its example.
+        self.sources: dict[Value, Value] = {}
+        # Inputs whose example is not the only value they take, each with the reason.
+        self.varying: dict[Value, str] = {}
+        self.before_each: Callable[[], None] = lambda: None
+        self._executed: set[Op] = set()
+        self._origins: dict[Value, frozenset[str]] = {}
+
+    def _needs(self, value: Value) -> tuple[Value, ...]:
+        if value.op is not None:
+            return value.op.uses
+        return (self.sources[value],) if value in self.sources else ()
+
+    def _in_order(self, value: Value, done: Any) -> list[Value]:
+        """Return what the value needs and is not done, each after what it needs in turn."""
+        order, seen, pending = [], set(), [(value, False)]
+        while pending:
+            value, ready = pending.pop()
+            if ready:
+                order.append(value)
+            elif value not in done and value not in seen:
+                seen.add(value)
+                pending += [(value, True), *((x, False) for x in self._needs(value))]
+        return order
+
+    def __getitem__(self, value: Value) -> Any:
+        if value not in self.values:
+            for needed in self._in_order(value, self.values):
+                if needed.op is None:
+                    self.values[needed] = self.values[self.sources[needed]]
+                else:
+                    self.force(needed.op)
+        return self.values[value]
+
+    def force(self, op: Op) -> None:
+        """Execute an operation once, after all that came before it on any buffer."""
+        ops = [op]
+        if _touches_buffer(op):
+            block = next(block for block in self.blocks if op in block.ops)
+            ops = [*filter(_touches_buffer, block.ops[: block.ops.index(op)]), op]
+        for each in ops:
+            if each not in self._executed:
+                self._executed.add(each)
+                self.before_each()
+                self.execute(each)
+
+    def origins(self, value: Value) -> frozenset[str]:
+        """Return why the value may differ from its example. "call" stands for another call."""
+        for each in self._in_order(value, self._origins):
+            found = frozenset().union(*(self._origins[x] for x in self._needs(each)))
+            if each in self.varying:
+                found |= {self.varying[each]}
+            if each.op is None:
+                found |= frozenset() if each in self.sources else {"call"}
+            elif each.op.primitive is CALLBACK or each.op.regions or each.is_buffer:
+                found |= {"call"}
+            self._origins[each] = found
+        return self._origins[value]
+
+
+def _touches_buffer(op: Op) -> bool:
+    return any(value.is_buffer for value in op.uses + op.results)

@@ -1,0 +1,114 @@
+"""Clones of the user's functions, whose globals, closure and defaults are mirrored."""
+
+from __future__ import annotations
+
+import builtins
+import dis
+import types
+import weakref
+from typing import Any
+
+from fastad.capture import rewriting, syntax
+from fastad.capture.guards import Path
+from fastad.capture.mirrors import outside_write
+from fastad.capture.table import METHODS
+from fastad.capture.trace import Trace, active
+from fastad.errors import Location
+
+_EMPTY = object()
+
+
+class _OutsideNames(dict):
+    """Serves as a clone's builtins, so that it is asked for each global name that is read.
+
+    Outside its trace, as when a callback calls a clone, it gives the real objects.
+    """
+
+    def __init__(self, trace: Trace, real: dict[str, Any]) -> None:
+        super().__init__({"__import__": self.import_module, rewriting.HOOKS: syntax})
+        self.trace, self.real = weakref.ref(trace), real
+        self.known: dict[str, Any] = {}
+        trace.cleanups.append(self.known.clear)
+
+    def __missing__(self, name: str) -> Any:
+        trace = self.trace()
+        source = self.real if name in self.real else vars(builtins)
+        if trace is None or trace is not active.trace:
+            return source[name]
+        if name not in self.known:
+            guards = trace.guards
+            if source is not self.real:
+                guards.require(f"{guards.constant(name)} not in {guards.root(self.real)}")
+            self.known[name] = METHODS["lift"](source[name], guards.item(guards.root(source), name))
+        return self.known[name]
+
+    def import_module(
+        self, name: str, _globals: Any = None, _locals: Any = None, *rest: Any
+    ) -> Any:
+        module = builtins.__import__(name, self.real, None, *rest)
+        trace = active.trace
+        return module if trace is None else METHODS["lift"](module, trace.guards.root(module))
+
+
+def _globals_of(trace: Trace, function: types.FunctionType) -> dict[str, Any]:
+    real = function.__globals__
+    if id(real) not in trace.namespaces:
+        fixed = {"__builtins__": _OutsideNames(trace, real), "__name__": real.get("__name__")}
+        trace.namespaces[id(real)] = dict(fixed)
+    return trace.namespaces[id(real)]
+
+
+def _contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _EMPTY
+
+
+def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.FunctionType:
+    guards, code, lift = trace.guards, function.__code__, METHODS["lift"]
+    guards.require(
+        f"{path}.__code__ is {guards.constant(code)} "
+        f"and {path}.__globals__ is {guards.constant(function.__globals__)}"
+    )
+    names = _globals_of(trace, function)
+    cells = tuple(types.CellType() for _ in code.co_freevars)
+    new = types.FunctionType(rewriting.rewritten(code), names, function.__name__, None, cells)
+    METHODS["remember"](trace, function, path, new)
+
+    for position, cell in enumerate(function.__closure__ or ()):
+        if _contents(cell) is not _EMPTY:
+            key = (*path.key, "__closure__", position)
+            inside = guards.fetch(f"{path}.__closure__[{position}].cell_contents", key)
+            cells[position].cell_contents = lift(cell.cell_contents, inside)
+    # A function with no default to use fails to trace, so only one that has some needs a guard.
+    for name in ("__defaults__", "__kwdefaults__", "__dict__"):
+        if getattr(function, name):
+            mirror = METHODS["read_attribute"](function, path, name)
+            setattr(new, name, dict(mirror) if isinstance(mirror, dict) else mirror)
+    new.__qualname__ = function.__qualname__
+
+    before, attributes = [_contents(cell) for cell in cells], dict(vars(new))
+
+    def check_writes() -> None:
+        for name, cell, old in zip(code.co_freevars, cells, before, strict=True):
+            if _contents(cell) is not old:
+                raise outside_write(f"the variable `{name}`", _line_that_stores(code, name))
+        for name in names.keys() - {"__builtins__", "__name__", "__warningregistry__"}:
+            if location := _line_that_stores(code, name):
+                raise outside_write(f"the global `{name}`", location)
+        for name, value in vars(new).items():
+            if attributes.get(name, _EMPTY) is not value:
+                raise outside_write(f"{code.co_name}.{name}", _line_that_stores(code, name))
+
+    trace.final_checks.append(check_writes)
+    return new
+
+
+def _line_that_stores(code: types.CodeType, name: str) -> Location | None:
+    for instruction in dis.get_instructions(code):
+        stores = instruction.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+        if stores and instruction.argval == name and instruction.positions:
+            return Location(code.co_filename, instruction.positions.lineno or 0, code.co_name)
+    nested = (c for c in code.co_consts if isinstance(c, types.CodeType))
+    return next(filter(None, (_line_that_stores(c, name) for c in nested)), None)

@@ -1,0 +1,141 @@
+"""The base types of what traced code holds in place of outside objects."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastad.capture.table import METHODS
+from fastad.errors import Location, unsupported
+
+
+def outside_write(what: str, location: Location | None = None) -> Exception:
+    return unsupported(
+        f"the function changes {what}, and compiled code would not repeat that on later calls",
+        "Return the new value and store it in the caller, or make the change inside a function "
+        "wrapped in fastad.primitive.",
+        location,
+    )
+
+
+def _refuse(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
+    raise outside_write(f"a {real_class(type(self)).__name__} that it did not make")
+
+
+class OutsideList(list):
+    """A list from outside. `packed` is all of it as one array, if it is a long list of floats."""
+
+    fastad_class = list
+    packed: Any = None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return list, (list(self),)
+
+
+class OutsideDict(dict):
+    fastad_class = dict
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return dict, (dict(self),)
+
+
+class OutsideSet(set):
+    fastad_class = set
+
+
+for _kind, _names in {
+    OutsideList: "append clear extend insert pop remove reverse sort "
+    "__setitem__ __delitem__ __iadd__ __imul__",
+    OutsideDict: "clear pop popitem setdefault update __setitem__ __delitem__ __ior__",
+    OutsideSet: "add clear discard pop remove update difference_update intersection_update "
+    "symmetric_difference_update __ior__ __iand__ __isub__ __ixor__",
+}.items():
+    for _name in _names.split():
+        setattr(_kind, _name, _refuse)
+
+
+class Mirror:
+    """The base of each clone of a user's class.
+
+    An instance that traced code made keeps its own attributes. One that stands for an outside
+    object has an entry `fastad_outside`, through which it reads that object's.
+    """
+
+    def __copy__(self) -> Any:
+        duplicate = object.__new__(type(self))
+        own_state(duplicate).update(state_of(self))
+        return duplicate
+
+    def __deepcopy__(self, memo: dict) -> Any:
+        duplicate = memo[id(self)] = object.__new__(type(self))
+        own_state(duplicate).update(copy.deepcopy(state_of(self), memo))
+        return duplicate
+
+
+own_state: Callable[[Any], dict[str, Any]] = vars(Mirror)["__dict__"].__get__
+
+
+def state_of(instance: Any) -> dict[str, Any]:
+    """Return all of an instance's attributes."""
+    if not isinstance(instance, Mirror):
+        return dict(vars(instance))
+    state = dict(own_state(instance))
+    outside = state.pop("fastad_outside", None)
+    return state if outside is None else outside.state() | state
+
+
+def real_class(kind: type) -> Any:
+    """Return the class that a mirror's class stands for."""
+    return vars(kind).get("fastad_class", kind)
+
+
+class StandIn:
+    """A library's function or class. Calls go through the replacement table."""
+
+    def __init__(self, original: Any, read: Callable[[str], Any]) -> None:
+        self.original, self._read = original, read
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return METHODS["dispatch"](self.original, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        # NumPy accepts anything with a `dtype` where it wants one, as in `dtype=float`.
+        if name == "dtype" and isinstance(self.original, type):
+            return np.dtype(self.original)
+        if name.startswith("__") and name not in ("__name__", "__qualname__"):
+            raise AttributeError(name)
+        return self._read(name)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return METHODS["dispatch"](isinstance, (instance, self), {})
+
+    def __subclasscheck__(self, kind: Any) -> bool:
+        return issubclass(original_of(kind), self.original)
+
+    def __mro_entries__(self, bases: Any) -> tuple[type]:
+        return (self.original,)
+
+    def __getitem__(self, parameters: Any) -> Any:
+        return self.original[parameters]
+
+    def __or__(self, other: Any) -> Any:
+        return self.original | original_of(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return original_of(other) | self.original
+
+    def __eq__(self, other: Any) -> Any:
+        return self.original == original_of(other)
+
+    def __hash__(self) -> int:
+        return hash(self.original)
+
+    def __repr__(self) -> str:
+        return repr(self.original)
+
+
+def original_of(value: Any) -> Any:
+    return value.original if isinstance(value, StandIn) else value

@@ -1,0 +1,171 @@
+"""Objects that cannot be traced into, such as a DataFrame, a generator of random numbers or a log."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from fastad.capture.callbacks import call_back
+from fastad.capture.guards import Path
+from fastad.capture.mirrors import original_of
+from fastad.capture.table import METHODS, name_of
+from fastad.capture.templates import text_token
+from fastad.capture.trace import current
+from fastad.ir import Value
+
+_FORGETFUL = ("logging", "tqdm", "_io", "loguru", "rich")
+
+
+class Opaque:
+    """Whatever traced code does with this object is done to the real one, on each call.
+
+    An outside object has a `path`, and reads from it go through the guard, at no further cost.
+    One that a callback returned has a `token` instead.
+    """
+
+    __slots__ = ("_path", "_slot", "_token")
+    __array_priority__ = 20_000
+    _path: Path | None
+    _slot: int
+    _token: Value | None
+
+    def __init__(self, slot: int, token: Value | None = None, path: Path | None = None) -> None:
+        for name, value in (("_slot", slot), ("_token", token), ("_path", path)):
+            object.__setattr__(self, name, value)
+
+    def fastad_slot(self) -> tuple[int, Value | None]:
+        return self._slot, self._token
+
+    @property
+    def fastad_example(self) -> Any:
+        return current().objects[self._slot]
+
+    @property
+    def fastad_path(self) -> Path | None:
+        """The path to the object, unless a callback may have changed it since the guard ran."""
+        return None if current().outside_may_have_changed else self._path
+
+    def _apply(self, function: Any, *args: Any, remembers: bool = False) -> Any:
+        name = f"{function.__name__.strip('_')} of a {name_of(type(self.fastad_example))}"
+        return call_back(name, function, args, {}, remembers)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        example = self.fastad_example
+        if _is_method(example, name):
+            return _Method(self, name)
+        if (path := self.fastad_path) is None:
+            return self._apply(getattr, self, name)
+        return METHODS["read_attribute"](example, path, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        example, path = self.fastad_example, self.fastad_path
+        is_table = hasattr(example, "dtypes") or hasattr(example, "dtype")
+        if path is not None and type(key) is str and is_table:
+            return METHODS["lift"](example[key], current().guards.item(path, key))
+        return self._apply(operator.getitem, self, key)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call_back(name_of(self.fastad_example), self, args, kwargs, remembers=True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._apply(setattr, self, name, value, remembers=True)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._apply(operator.setitem, self, key, value, remembers=True)
+
+    def __iter__(self) -> Iterator[Any]:
+        iterator = self._apply(iter, self)
+        while item := self._apply(_advance, iterator, remembers=True):
+            yield item[0]
+
+    def __next__(self) -> Any:
+        return self._apply(next, self, remembers=True)
+
+    def __enter__(self) -> Any:
+        return _Method(self, "__enter__")()
+
+    def __exit__(self, *exception: Any) -> None:
+        _Method(self, "__exit__")(None, None, None)
+
+    def __len__(self) -> int:
+        return int(self._apply(len, self))
+
+    def __bool__(self) -> bool:
+        return bool(self._apply(bool, self))
+
+    def __float__(self) -> float:
+        return float(self._apply(float, self))
+
+    def __index__(self) -> int:
+        return int(self._apply(operator.index, self))
+
+    def __hash__(self) -> int:
+        return int(self._apply(hash, self))
+
+    def __format__(self, spec: str) -> str:
+        return text_token(self, lambda real: format(real, spec))
+
+    def __str__(self) -> str:
+        return text_token(self, str)
+
+    def __repr__(self) -> str:
+        return text_token(self, repr)
+
+    def __array_ufunc__(self, ufunc: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if name == "__call__" else getattr(ufunc, name)
+        return METHODS["dispatch"](function, args, kwargs)
+
+
+def _advance(iterator: Iterator[Any]) -> list[Any]:
+    for item in iterator:
+        return [item]
+    return []
+
+
+def _is_method(example: Any, name: str) -> bool:
+    member = getattr(type(example), name, None)
+    return callable(member) and not isinstance(member, type) and hasattr(member, "__get__")
+
+
+class _Method:
+    def __init__(self, owner: Opaque, name: str) -> None:
+        self.owner, self.name = owner, name
+
+    def _fastad_export(self) -> tuple:
+        return getattr, self.owner, self.name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        kind = type(self.owner.fastad_example)
+        remembers = not kind.__module__.startswith(_FORGETFUL)
+        return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)
+
+
+def _forward(function: Callable[..., Any], reflected: bool = False, changes: bool = False) -> Any:
+    def apply(self: Opaque, *others: Any) -> Any:
+        operands = (*others, self) if reflected else (self, *others)
+        return self._apply(function, *map(original_of, operands), remembers=changes)
+
+    return apply
+
+
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+]:
+    setattr(Opaque, f"__{_name}__", _forward(getattr(operator, f"__{_name}__")))
+    setattr(Opaque, f"__r{_name}__", _forward(getattr(operator, f"__{_name}__"), reflected=True))
+    setattr(Opaque, f"__i{_name}__", _forward(getattr(operator, f"__i{_name}__"), changes=True))
+for _name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "contains"]:
+    setattr(Opaque, f"__{_name}__", _forward(getattr(operator, f"__{_name}__")))

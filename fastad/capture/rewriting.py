@@ -1,0 +1,128 @@
+"""Rewriting a function's source, for the syntax that no object can intercept.
+
+    weights[k]              ->   __fastad__.subscript(weights, k)
+    "%.3f" % loss           ->   __fastad__.percent("%.3f", loss)
+    a is b                  ->   __fastad__.identical(a, b)
+    try: ... except E: ...  ->   the same, with its body in `with __fastad__.catching(E)`
+
+A function whose source is missing, or no longer matches its code, is traced as it stands.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import linecache
+import warnings
+from collections.abc import Iterator
+from types import CodeType
+
+HOOKS = "__fastad__"
+
+# Lets tests run the whole front end without source.
+use_source = True
+
+
+def _hook(name: str, at: ast.expr | ast.stmt, *arguments: ast.expr) -> ast.expr:
+    function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
+    return ast.copy_location(ast.Call(function, list(arguments), []), at)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        is_literal = isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple)
+        if is_literal or not isinstance(node.ctx, ast.Load):
+            return node
+        return _hook("subscript", node, node.value, node.slice)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        is_text = isinstance(node.left, ast.Constant) and isinstance(node.left.value, str)
+        if is_text and isinstance(node.op, ast.Mod):
+            return _hook("percent", node, node.left, node.right)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if len(node.ops) > 1 or not isinstance(node.ops[0], ast.Is | ast.IsNot):
+            return node
+        test = _hook("identical", node, node.left, node.comparators[0])
+        if isinstance(node.ops[0], ast.Is):
+            return test
+        return ast.copy_location(ast.UnaryOp(ast.Not(), test), node)
+
+    def visit_Try(self, node: ast.Try) -> ast.stmt:
+        self.generic_visit(node)
+        # A handler that always raises cannot turn an error into a different number.
+        caught = [
+            handler.type or ast.Constant(None)
+            for handler in node.handlers
+            if not isinstance(handler.body[-1], ast.Raise)
+        ]
+        context = ast.withitem(_hook("catching", node, *copy.deepcopy(caught)))
+        node.body = [ast.copy_location(ast.With([context], node.body), node)]
+        return node
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(source: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source).body
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _compile(statements: list[ast.stmt], file: str) -> list[CodeType]:
+    module = ast.fix_missing_locations(ast.Module(statements, []))
+    with warnings.catch_warnings(action="ignore"):
+        return list(_nested(compile(module, file, "exec", dont_inherit=True)))
+
+
+@functools.lru_cache(maxsize=256)
+def _pairs(
+    source: str, file: str, index: int, with_imports: bool
+) -> list[tuple[CodeType, CodeType]]:
+    """Return the functions in one top-level statement, compiled as written and as rewritten."""
+    body = _parse(source)
+    # Python compiles `np.f()` differently once it has seen `np` imported in the same unit.
+    imports: list[ast.stmt] = [
+        node
+        for node in body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        and (with_imports or getattr(node, "module", None) == "__future__")
+    ]
+    try:
+        plain = _compile([*imports, body[index]], file)
+        changed = _compile([*imports, _Rewriter().visit(copy.deepcopy(body[index]))], file)
+    except SyntaxError:
+        return []
+    return list(zip(plain, changed, strict=True)) if len(plain) == len(changed) else []
+
+
+def rewritten(code: CodeType) -> CodeType:
+    """Return the code to trace in place of `code`, which is itself if there is no source."""
+    source = "".join(linecache.getlines(code.co_filename)) if use_source else ""
+    ends = [node.end_lineno or node.lineno for node in _parse(source)]
+    index = next((k for k, end in enumerate(ends) if end >= code.co_firstlineno), None)
+    if index is None:
+        return code
+    for with_imports in (True, False):
+        for plain, changed in _pairs(source, code.co_filename, index, with_imports):
+            # Equal code has equal instructions, constants, names and source positions.
+            if plain == code and changed.co_freevars == code.co_freevars:
+                return changed
+    return code
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return HOOKS in code.co_names

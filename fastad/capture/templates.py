@@ -1,0 +1,179 @@
+"""Recipes that rebuild, on each call, a structure that traced code built once.
+
+They serve the function's results and the arguments of callbacks.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import re
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.mirrors import Mirror, OutsideDict, OutsideList, StandIn, real_class, state_of
+from fastad.capture.table import METHODS
+from fastad.capture.trace import current
+from fastad.capture.tracer import Kind, Tracer
+from fastad.errors import unsupported
+from fastad.ir import Block, Value
+
+Builder = Callable[[Sequence[np.ndarray], Mapping[int, Any]], Any]
+
+# Formatting a traced value gives a token, which a template turns into text on each call.
+_TOKEN = re.compile("\ue000(\\d+)\ue001")
+
+
+def text_token(value: Any, render: Callable[[Any], str]) -> str:
+    """Return what stands for `render(value)`: a token, or the text itself if code inspects it."""
+    texts = current().texts
+    if not current().defers_text:
+        return METHODS["text_now"](value, render)
+    texts.append((_snapshot(value), render))
+    return f"\ue000{len(texts) - 1}\ue001"
+
+
+def _snapshot(value: Any) -> Any:
+    if isinstance(value, Tracer):
+        return Tracer(value.value, value.kind)
+    return tuple(map(_snapshot, value)) if type(value) is tuple else value
+
+
+def has_token(text: Any) -> bool:
+    return isinstance(text, str) and _TOKEN.search(text) is not None
+
+
+class Template:
+    """`build(arrays, objects)` gives the structure, from the run-time contents of `values`.
+
+    With `exact`, Python scalars come back as Python scalars, not as NumPy's.
+    """
+
+    def __init__(self, tree: Any, exact: bool) -> None:
+        self.values: list[Value] = []
+        self.tracers: list[Tracer | None] = []
+        self.uses_objects = False
+        self._exact = exact
+        self._open: set[int] = set()
+        self.build = self._builder(tree)
+
+    def _builder(self, node: Any) -> Builder:
+        if isinstance(node, Tracer):
+            return self._array(node)
+        if isinstance(node, StandIn):
+            node = node.original
+        elif (slot := self._slot(node)) is not None:
+            self.uses_objects = True
+            return lambda arrays, objects: objects[slot]
+        elif id(node) in self._open:
+            raise unsupported("this value contains itself", "Pass the arrays in it instead.")
+        else:
+            self._open.add(id(node))
+            builder = self._composite(node)
+            self._open.remove(id(node))
+            if builder is not None:
+                return builder
+        node = real_class(node) if isinstance(node, type) else node
+        return lambda arrays, objects: node
+
+    def _array(self, tracer: Tracer) -> Builder:
+        position = len(self.values)
+        self.values.append(tracer.value)
+        self.tracers.append(tracer)
+        if tracer.kind is Kind.ARRAY:
+            return lambda arrays, objects: arrays[position]
+        if tracer.kind is Kind.PYTHON_SCALAR and self._exact:
+            return lambda arrays, objects: arrays[position].item()
+        return lambda arrays, objects: arrays[position][()]
+
+    def _slot(self, node: Any) -> int | None:
+        """Return the run-time slot of an object that traced code did not make itself."""
+        if hasattr(type(node), "fastad_slot"):
+            slot, token = node.fastad_slot()
+            if token is not None:
+                self.values.append(token)
+                self.tracers.append(None)
+            return slot
+        trace = current()
+        origin = trace.origins.get(id(node))
+        if origin is None or isinstance(node, OutsideList | OutsideDict | type):
+            return None
+        return trace.new_slot(*origin)
+
+    def _composite(self, node: Any) -> Builder | None:
+        if has_token(node):
+            return self._text(node)
+        if hasattr(type(node), "_fastad_export"):
+            return self._call(*node._fastad_export())
+        if isinstance(node, tuple):
+            kind = real_class(type(node))
+            parts = [self._builder(item) for item in node]
+            return lambda arrays, objects: tuple.__new__(kind, [p(arrays, objects) for p in parts])
+        if isinstance(node, list):
+            parts = [self._builder(item) for item in node]
+            return lambda arrays, objects: [part(arrays, objects) for part in parts]
+        if isinstance(node, dict):
+            return self._call(real_class(type(node)), list(node.items()))
+        if isinstance(node, slice):
+            return self._call(slice, node.start, node.stop, node.step)
+        if isinstance(node, functools.partial):
+            return self._call(_partial, node.func, node.args, node.keywords)
+        if isinstance(node, types.MethodType):
+            return self._call(types.MethodType, node.__func__, node.__self__)
+        if isinstance(node, types.FunctionType) and (node.__closure__ or node.__defaults__):
+            cells = [cell.cell_contents for cell in node.__closure__ or ()]
+            rebuild = functools.partial(_function, node.__code__, node.__globals__)
+            return self._call(rebuild, cells, node.__defaults__, node.__kwdefaults__)
+        if isinstance(node, Mirror | types.SimpleNamespace) or _is_local_instance(node):
+            return self._call(_instance, type(node), state_of(node))
+        if isinstance(node, _SHAREABLE):
+            return None
+        raise unsupported(
+            f"a {type(node).__name__} made by the traced function cannot leave it",
+            "Use arrays, numbers, tuples, lists, dicts or dataclasses.",
+        )
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Builder:
+        parts = [self._builder(argument) for argument in arguments]
+        return lambda arrays, objects: function(*[part(arrays, objects) for part in parts])
+
+    def _text(self, text: str) -> Builder:
+        exact, self._exact = self._exact, True
+        pieces = {}
+        for token in _TOKEN.finditer(text):
+            value, render = current().texts[int(token[1])]
+            current().used_texts.add(int(token[1]))
+            pieces[token[0]] = self._call(render, value)
+        self._exact = exact
+        return lambda arrays, objects: _TOKEN.sub(lambda t: pieces[t[0]](arrays, objects), text)
+
+
+_SHAREABLE = (
+    *(type(None), type(...), str, bytes, int, float, complex, range, frozenset, set, type),
+    *(np.generic, np.dtype, np.finfo, np.iinfo, BaseException, enum.Enum),
+    *(types.FunctionType, types.BuiltinFunctionType, Block),
+)
+
+
+def _is_local_instance(node: Any) -> bool:
+    return "<locals>" in type(node).__qualname__ and hasattr(node, "__dict__")
+
+
+def _partial(function: Any, args: tuple, keywords: dict) -> Any:
+    return functools.partial(function, *args, **keywords)
+
+
+def _function(code: Any, names: dict, cells: list, defaults: Any, keyword_defaults: Any) -> Any:
+    function = types.FunctionType(code, names, None, defaults, tuple(map(types.CellType, cells)))
+    function.__kwdefaults__ = keyword_defaults
+    return function
+
+
+def _instance(kind: Any, state: dict[str, Any]) -> Any:
+    instance = kind() if kind is types.SimpleNamespace else object.__new__(kind)
+    for name, value in state.items():
+        object.__setattr__(instance, name, value)
+    return instance

@@ -1,0 +1,166 @@
+"""The state of one capture: the program so far, its guards, and the blocks that are open."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastad.capture.examples import Examples
+from fastad.capture.guards import Guards, Path
+from fastad.errors import Location, PathChanged, unsupported, user_location
+from fastad.ir import ArrayType, Block, Op, Value, bind_all, building, constant
+from fastad.primitives import elementwise as ew
+from fastad.primitives.effects import FROZEN, check
+
+if TYPE_CHECKING:
+    from fastad.capture.inputs import OutsideArray
+    from fastad.capture.storage import Storage
+
+
+@dataclass(eq=False)
+class Scope:
+    """A block that Python code is being traced into."""
+
+    block: Block
+    # The enclosing differentiations, outermost first: "forward", "reverse" or "either".
+    modes: tuple[str, ...] = ()
+    # Whether the block may never run, as with a custom rule.
+    speculative: bool = False
+    is_open: bool = True
+    # Arrays of outer scopes that this one wrote to, with their values before it did.
+    overwritten: dict[Storage, Value] = field(default_factory=dict)
+    needs_reverse_mode: bool = False
+    positions: dict[Value, list[Value]] = field(default_factory=dict)
+
+
+class Trace:
+    def __init__(self, history: dict[tuple, Any]) -> None:
+        self.program = Block()
+        self.scopes = [Scope(self.program)]
+        self.closed_scopes: list[Scope] = []
+        self.guards = Guards()
+        self.examples = Examples()
+        self.examples.blocks.append(self.program)
+        # The last value seen on each path to a number, shared by all traces of the function.
+        self.history = history
+        self.scalar_paths: dict[Value, Path] = {}
+        self.extents: set[Value] = set()
+        # By the real object's id: it, its path and its mirror. By the mirror's: the first two.
+        self.mirrors: dict[int, tuple[Any, Path, Any]] = {}
+        self.origins: dict[int, tuple[Any, Path]] = {}
+        self.stand_ins: dict[int, Any] = {}
+        self.namespaces: dict[int, dict[str, Any]] = {}
+        self.outside_arrays: list[OutsideArray] = []
+        # The objects that callbacks use, by slot, as they are on the call being traced.
+        self.objects: dict[int, Any] = {}
+        self.fetched_slots: list[int] = []
+        self.cleanups: list[Callable[[], None]] = []
+        self.final_checks: list[Callable[[], None]] = []
+        self.callback_count = 0
+        self.delayed_callbacks: list[Op] = []
+        self.outside_may_have_changed = False
+        # What each text token stands for, and the tokens that have reached a template.
+        self.texts: list[tuple[Any, Callable[[Any], str]]] = []
+        self.used_texts: set[int] = set()
+        self.defers_text = True
+        # The enclosing `try` statements that could catch an arithmetic error.
+        self.handlers: list[Location] = []
+        # The last line whose value shaped the trace, to blame if it is traced too often.
+        self.specialised_at: Location | None = None
+
+    @property
+    def scope(self) -> Scope:
+        return self.scopes[-1]
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[Scope]:
+        self.scopes.append(scope)
+        self.examples.blocks.append(scope.block)
+        try:
+            with building(scope.block):
+                yield scope
+        finally:
+            scope.is_open = False
+            self.closed_scopes.append(self.scopes.pop())
+
+    def new_input(self, example: np.ndarray, expression: str) -> Value:
+        """Add an input, which the guard gets by evaluating `expression` on each call."""
+        value = Value(ArrayType(example.dtype, example.shape))
+        self.program.inputs.append(value)
+        self.guards.arrays.append(expression)
+        self.examples.values[value] = example
+        return value
+
+    def new_slot(self, example: Any, path: Path | None = None) -> int:
+        """Reserve a place for an object that callbacks use. One with a path is fetched anew."""
+        slot = len(self.objects)
+        self.objects[slot] = example
+        if path is not None:
+            self.guards.objects.append(path)
+            self.fetched_slots.append(slot)
+        return slot
+
+    def is_constant(self, value: Value) -> bool:
+        return not self.examples.origins(value)
+
+    def specialise(self, value: Value, use: str) -> np.ndarray:
+        """Return the value on this call, and make the trace valid only while it stays the same."""
+        origins = self.examples.origins(value)
+        if reasons := origins - {"call"}:
+            raise unsupported(
+                f"{use} needs one value, but this one {min(reasons)}",
+                "Choose between results with np.where instead.",
+            )
+        example = self.examples[value]
+        if value.is_float and self.scope.modes:
+            bind_all(FROZEN, value, use=use)
+        if not origins:
+            return example
+        self.specialised_at = user_location()
+        if value in self.scalar_paths and not value.is_float:
+            self.guards.require(f"{self.scalar_paths[value]} == {int(example)}")
+        else:
+            check(_same_bits(value, constant(example)), PathChanged, use)
+        return example
+
+
+def _same_bits(x: Value, y: Value) -> Value:
+    same = ew.equal(x, y)
+    if not x.is_float:
+        return same
+    same = ew.bitwise_and(same, ew.equal(ew.signbit(x), ew.signbit(y)))
+    return ew.bitwise_or(same, ew.bitwise_and(ew.isnan(x), ew.isnan(y)))
+
+
+class _Active(threading.local):
+    trace: Trace | None = None
+
+
+active = _Active()
+
+
+def current() -> Trace:
+    if active.trace is None:
+        raise escaped()
+    return active.trace
+
+
+def escaped() -> Exception:
+    return unsupported(
+        "a traced value was used after the function that computed it had returned",
+        "Return the value, as an auxiliary result if need be, instead of storing it.",
+    )
+
+
+@contextmanager
+def tracing(trace: Trace | None) -> Iterator[None]:
+    previous, active.trace = active.trace, trace
+    try:
+        yield
+    finally:
+        active.trace = previous

@@ -1,0 +1,93 @@
+"""Nested tuples, lists, dicts, named tuples and dataclasses of arrays and numbers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.mirrors import Mirror, own_state, real_class
+from fastad.capture.tracer import Tracer
+
+
+def is_leaf(node: Any) -> bool:
+    """Whether a node is an array or a number. A flag, a string or None belongs to the structure."""
+    return (
+        isinstance(node, Tracer | np.ndarray | np.number | int | float) and type(node) is not bool
+    )
+
+
+def children(node: Any) -> dict[Any, Any] | None:
+    if isinstance(node, tuple | list):
+        return dict(enumerate(node))
+    if isinstance(node, dict):
+        return dict(node)
+    if dataclasses.is_dataclass(type(node)):
+        return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+    return None
+
+
+def _rebuilt(node: Any, parts: dict[Any, Any], detached: bool) -> Any:
+    kind: Any = type(node)
+    if isinstance(node, tuple):
+        return tuple.__new__(kind, parts.values())
+    if isinstance(node, list | dict):
+        kind = real_class(kind) if detached else kind
+        return kind(parts.values() if isinstance(node, list) else parts)
+    new = object.__new__(kind)
+    if isinstance(node, Mirror):
+        own_state(new).update(parts if detached else own_state(node) | parts)
+    else:
+        for name, value in (getattr(node, "__dict__", {}) | parts).items():
+            object.__setattr__(new, name, value)
+    return new
+
+
+def leaves(tree: Any) -> list[Any]:
+    if is_leaf(tree):
+        return [tree]
+    return [leaf for child in (children(tree) or {}).values() for leaf in leaves(child)]
+
+
+def refill(tree: Any, new_leaves: Iterable[Any], detached: bool = True) -> Any:
+    """Return a tree of the same structure with other leaves.
+
+    Unless `detached`, it still stands for the same outside objects, so writes to it are refused.
+    """
+    supply = iter(new_leaves)
+
+    def fill(node: Any) -> Any:
+        if is_leaf(node):
+            return next(supply)
+        parts = children(node)
+        if parts is None:
+            return node
+        return _rebuilt(node, {key: fill(part) for key, part in parts.items()}, detached)
+
+    return fill(tree)
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    return refill(tree, map(function, leaves(tree)))
+
+
+def matching(tree: Any, other: Any, what: str, spread: Callable[[Any], bool]) -> Iterator[Any]:
+    """Yield the part of `other` that goes with each leaf of `tree`.
+
+    A part for which `spread` holds goes with every leaf below its place.
+    """
+    if is_leaf(tree):
+        yield other
+    elif spread(other):
+        yield from [other] * len(leaves(tree))
+    elif (parts := children(tree)) is not None:
+        others = children(other)
+        if others is None and isinstance(other, Tracer) and other.ndim and isinstance(tree, list):
+            others = dict(enumerate(other))
+        if others is None or others.keys() != parts.keys():
+            found = "a single value" if others is None else f"the entries {list(others)}"
+            raise ValueError(f"{what} should have the entries {list(parts)}, but has {found}")
+        for key, part in parts.items():
+            yield from matching(part, others[key], what, spread)

@@ -1,0 +1,63 @@
+"""Which values depend on which, through loop carries and buffers, and dropping dead code."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from fastad.ir.nodes import Block, Op, Primitive, Value, walk
+
+Edge = tuple[Value, Value]
+
+# How values flow through each primitive that has regions or writes to a buffer.
+FLOWS: dict[Primitive, Callable[[Op], Iterable[Edge]]] = {}
+
+
+def edges(op: Op) -> Iterator[Edge]:
+    """Yield (source, target) for each direct flow of data. Indices and conditions do not count."""
+    if flow := FLOWS.get(op.primitive):
+        yield from flow(op)
+    else:
+        for result in op.results:
+            for operand in op.operands:
+                yield operand, result
+
+
+def reachable(roots: Iterable[Value], pairs: Iterable[Edge]) -> set[Value]:
+    following = defaultdict(list)
+    for source, target in pairs:
+        following[source].append(target)
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        for target in following.get(pending.pop(), ()):
+            if target not in found:
+                found.add(target)
+                pending.append(target)
+    return found
+
+
+def dependents(block: Block, roots: Iterable[Value]) -> set[Value]:
+    """Return the roots and every value in the block that is computed from them."""
+    return reachable(roots, (edge for op in walk(block) for edge in edges(op)))
+
+
+def live_ops(ops: list[Op], outputs: Iterable[Value], keep_effects: bool = True) -> list[Op]:
+    """Return the operations that the outputs need, ignoring writes that nothing reads later."""
+    live, kept = set(outputs), []
+    for op in reversed(ops):
+        if (
+            (keep_effects and op.has_effect)
+            or not live.isdisjoint(op.results)
+            or not live.isdisjoint(written_buffers(op))
+        ):
+            live.update(op.uses)
+            kept.append(op)
+    return kept[::-1]
+
+
+def written_buffers(op: Op) -> set[Value]:
+    if op.regions:
+        inside = (
+            b for region in op.regions for inner in region.ops for b in written_buffers(inner)
+        )
+        return set(inside).intersection(op.uses)
+    return {target for _, target in edges(op) if target.is_buffer}

@@ -1,0 +1,180 @@
+"""Python's operators on traced arrays, and on traced Python numbers, whose rules differ."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.dispatch import call_unlisted, dispatch
+from fastad.capture.opaque import Opaque
+from fastad.capture.syntax import refuse_inside_try
+from fastad.capture.table import method
+from fastad.capture.templates import text_token
+from fastad.capture.trace import current
+from fastad.capture.tracer import Kind, Tracer
+from fastad.ir import FLOAT, INDEX, Value
+from fastad.library.operands import as_array, value_as
+from fastad.library.ufuncs import RULES
+from fastad.primitives import elementwise as ew
+from fastad.primitives.effects import check
+from fastad.primitives.shape import reshape
+
+_ARITHMETIC: dict[str, np.ufunc] = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
+    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    **{"lshift": np.left_shift, "rshift": np.right_shift},
+}
+_COMPARISONS: dict[str, np.ufunc] = {
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+    **{"eq": np.equal, "ne": np.not_equal},
+}
+_OVERFLOWS = {"add": ew.add_overflows, "sub": ew.subtract_overflows, "mul": ew.multiply_overflows}
+_OPERANDS = (Tracer, int, float, complex, np.generic, np.ndarray, list, tuple, range)
+
+
+def python_type(x: Any) -> type:
+    """Return the type that the plain function would see."""
+    return x.python_type if isinstance(x, Tracer) else type(x)
+
+
+def is_python_number(x: Any) -> bool:
+    return python_type(x) in (bool, int, float)
+
+
+def _fits(condition: Value) -> None:
+    check(condition, OverflowError, "a Python int needs more than 64 bits; use a float")
+
+
+def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
+    kinds = {python_type(x), python_type(y)}
+    is_float = float in kinds or name == "truediv" or (name == "pow" and bool(y < 0))
+    is_bitwise = name in ("and", "or", "xor", "lshift", "rshift")
+    is_huge = any(type(z) is int and abs(z) >= 2**63 for z in (x, y)) and not is_float
+    if is_huge or name in ("lshift", "rshift", "matmul") or (is_bitwise and is_float):
+        real = (z.concrete(name) if isinstance(z, Tracer) else z for z in (x, y))
+        return getattr(operator, f"__{name}__")(*real)
+    dtype = FLOAT if is_float else np.dtype(bool) if is_bitwise and kinds == {bool} else INDEX
+    a, b = value_as(x, dtype), value_as(y, dtype)
+    if name in ("truediv", "floordiv", "mod", "pow"):
+        refuse_inside_try("division" if name != "pow" else "exponentiation")
+    if not is_float:
+        if name in _OVERFLOWS:
+            _fits(ew.invert(_OVERFLOWS[name](a, b)))
+        elif name in ("floordiv", "mod"):
+            check(ew.not_equal(b, 0), ZeroDivisionError, "integer division or modulo by zero")
+            _fits(ew.bitwise_or(ew.not_equal(a, -(2**63)), ew.not_equal(b, -1)))
+        elif name == "pow":
+            _fits(ew.less(ew.absolute(ew.power(ew.cast(a, FLOAT), ew.cast(b, FLOAT))), 2.0**63))
+    return Tracer(RULES[ufunc](a, b), Kind.PYTHON_SCALAR)
+
+
+def _binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
+    def apply(x: Any, y: Any) -> Any:
+        if isinstance(x, Opaque) or isinstance(y, Opaque):
+            return call_unlisted(getattr(operator, f"__{name}__"), (x, y), {})
+        if not (isinstance(x, _OPERANDS) and isinstance(y, _OPERANDS)):
+            return NotImplemented
+        for number, other in ((x, y), (y, x)):
+            if isinstance(other, list | tuple | range) and number.kind is not Kind.ARRAY:
+                # Python then repeats the sequence, or raises, as it would for the real number.
+                if number.kind is Kind.PYTHON_SCALAR or name == "mul":
+                    return NotImplemented
+        if is_python_number(x) and is_python_number(y):
+            return _python_arithmetic(name, ufunc, x, y)
+        return dispatch(ufunc, (x, y), {})
+
+    return apply
+
+
+def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda x, y: function(y, x)
+
+
+def _in_place(plain: Callable[[Any, Any], Any], ufunc: np.ufunc) -> Callable[[Tracer, Any], Any]:
+    def apply(x: Tracer, y: Any) -> Any:
+        if x.kind is not Kind.ARRAY:
+            return plain(x, y)
+        return dispatch(ufunc, (x, as_array(y) if isinstance(y, Opaque) else y), {"out": x})
+
+    return apply
+
+
+for _name, _ufunc in _ARITHMETIC.items():
+    _plain = method(f"__{_name}__")(_binary(_name, _ufunc))
+    method(f"__r{_name}__")(_reflected(_plain))
+    method(f"__i{_name}__")(_in_place(_plain, _ufunc))
+for _name, _ufunc in _COMPARISONS.items():
+    method(f"__{_name}__")(_binary(_name, _ufunc))
+method("__divmod__")(lambda x, y: (x // y, x % y))
+method("__rdivmod__")(lambda x, y: (y // x, y % x))
+
+
+@method("__neg__")
+def negative(x: Tracer) -> Any:
+    return 0 - x if x.python_type in (int, bool) else _keeping_kind(np.negative, x)
+
+
+@method("__pos__")
+def positive(x: Tracer) -> Any:
+    return 0 + x if x.python_type in (int, bool) else _keeping_kind(np.positive, x)
+
+
+@method("__abs__")
+def absolute(x: Tracer) -> Any:
+    if x.python_type in (int, bool):
+        x = 0 + x
+        _fits(ew.not_equal(x.value, -(2**63)))
+    return _keeping_kind(np.absolute, x)
+
+
+@method("__invert__")
+def invert(x: Tracer) -> Any:
+    return -1 - x if x.python_type in (int, bool) else _keeping_kind(np.invert, x)
+
+
+def _keeping_kind(ufunc: np.ufunc, x: Tracer) -> Any:
+    result = dispatch(ufunc, (x,), {})
+    return Tracer(result.value, x.kind) if x.kind is Kind.PYTHON_SCALAR else result
+
+
+def only_element(x: Tracer) -> Value:
+    """Return what `float(x)` and `int(x)` convert."""
+    if x.ndim:
+        # NumPy decides, since its versions differ on arrays with one element.
+        float(np.zeros([min(int(n), 2) for n in x.shape]))
+    return reshape(x.value, ())
+
+
+@method("to_int")
+def to_int(x: Tracer) -> Tracer:
+    """Truncate to a Python int, raising where `int` does."""
+    value = only_element(x)
+    if value.is_float:
+        refuse_inside_try("conversion to int")
+        check(ew.invert(ew.isnan(value)), ValueError, "cannot convert float NaN to integer")
+        _fits(ew.less(ew.absolute(value), 2.0**63))
+    elif value.dtype == np.uint64:
+        _fits(ew.greater_equal(ew.cast(value, INDEX), 0))
+    return Tracer(ew.cast(value, INDEX), Kind.PYTHON_SCALAR)
+
+
+method("__floor__")(lambda x: to_int(np.floor(x)))
+method("__ceil__")(lambda x: to_int(np.ceil(x)))
+method("__trunc__")(to_int)
+method("__contains__")(lambda x, item: bool(np.any(x == item)))
+method("__copy__")(lambda x: Tracer(x.value, x.kind))
+method("__deepcopy__")(lambda x, memo: Tracer(x.value, x.kind))
+
+
+def _text(x: Tracer, render: Callable[[Any], str]) -> str:
+    # Text made from an integer is often a key, as in f"w{k}", and then the real text is needed.
+    if not x.ndim and x.dtype.kind != "f" and current().is_constant(x.value):
+        return render(x.concrete("formatting"))
+    return text_token(x, render)
+
+
+method("__format__")(lambda x, spec: _text(x, lambda real: format(real, spec)))
+method("__str__")(lambda x: _text(x, str))
+method("__repr__")(lambda x: _text(x, repr))

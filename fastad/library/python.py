@@ -1,0 +1,100 @@
+"""The builtins that must see through a tracer: conversions, type tests and `print`."""
+
+import builtins
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.callbacks import call_later
+from fastad.capture.dispatch import call_unlisted, is_plain
+from fastad.capture.lifting import stand_in
+from fastad.capture.mirrors import Mirror, StandIn, original_of, real_class
+from fastad.capture.opaque import Opaque
+from fastad.capture.table import replacement_for, replaces
+from fastad.capture.trace import current
+from fastad.capture.tracer import Kind, Tracer
+from fastad.ir import FLOAT
+from fastad.library.operands import value_as
+from fastad.library.operators import only_element, to_int
+from fastad.primitives.elementwise import cast
+
+
+@replaces(float)
+def as_float(x: Any = 0.0) -> Any:
+    if isinstance(x, Mirror) and hasattr(type(x), "__float__"):
+        return type(x).__float__(x)  # type: ignore[attr-defined]
+    if isinstance(x, Tracer):
+        return Tracer(cast(only_element(x), FLOAT), Kind.PYTHON_SCALAR)
+    return call_unlisted(float, (x,), {}) if isinstance(x, Opaque) else float(x)
+
+
+@replaces(int)
+def as_int(x: Any = 0, *base: Any, **options: Any) -> Any:
+    if not isinstance(x, Tracer):
+        return int(x, *base, **options)
+    return int(x) if current().is_constant(x.value) else to_int(x)
+
+
+@replaces(len)
+def as_length(x: Any) -> Any:
+    return x.shape[0] if isinstance(x, Tracer) and x.ndim else len(x)
+
+
+def _type_of(x: Any) -> type:
+    if isinstance(x, Tracer):
+        return x.python_type
+    if isinstance(x, Opaque):
+        return type(x.fastad_example)
+    return type(x) if isinstance(x, Mirror) else real_class(type(original_of(x)))
+
+
+@replaces(type)
+def type_of(*args: Any) -> Any:
+    if len(args) != 1:
+        return type(*args)
+    kind = _type_of(args[0])
+    is_replaced = replacement_for(kind) is not None or kind.__module__ == "numpy"
+    return stand_in(kind) if is_replaced else kind
+
+
+@replaces(isinstance)
+def is_instance(x: Any, kinds: Any) -> bool:
+    if isinstance(kinds, tuple):
+        return any(is_instance(x, kind) for kind in kinds)
+    kind, wanted = _type_of(x), original_of(kinds)
+    if isinstance(x, Tracer | Opaque):
+        return issubclass(kind, wanted)
+    if isinstance(x, Mirror) and isinstance(kinds, StandIn):
+        return issubclass(real_class(kind), wanted)
+    return isinstance(original_of(x), wanted)
+
+
+@replaces(np.isscalar)
+def is_scalar(element: Any) -> bool:
+    return element.kind is not Kind.ARRAY if isinstance(element, Tracer) else np.isscalar(element)
+
+
+@replaces(print)
+def print_later(*values: Any, **options: Any) -> None:
+    call_later("print", builtins.print, values, options)
+
+
+@replaces(globals)
+def outside_names() -> Any:
+    frame = sys._getframe(1)
+    while "__fastad__" not in frame.f_builtins and frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_builtins
+
+
+def _scalar_type(kind: type) -> None:
+    @replaces(kind)
+    def convert(x: Any = 0) -> Any:
+        if is_plain(x) and not np.ndim(x):
+            return kind(x)
+        return Tracer(value_as(x, np.dtype(kind)))
+
+
+for _code in "?bhilqBHILQfd":
+    _scalar_type(np.dtype(_code).type)

@@ -1,0 +1,266 @@
+"""Reading and writing `x[key]`, for every kind of key that NumPy accepts."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.storage import Reshaped, Sliced
+from fastad.capture.table import method
+from fastad.capture.trace import current
+from fastad.capture.tracer import Kind, Tracer, length
+from fastad.ir import BOOL, INDEX, Access, Extent, Shape, Span, Value, bind, constant
+from fastad.ir.types import selected_shape
+from fastad.library.operands import (
+    as_array,
+    broadcast_shapes,
+    expand,
+    same_extent,
+    shape_text,
+    value_as,
+)
+from fastad.primitives import elementwise as ew
+from fastad.primitives import extents
+from fastad.primitives.effects import out_of_bounds, wrap_index
+from fastad.primitives.indexing import POSITIONS, put, take
+from fastad.primitives.reduction import reduce
+from fastad.primitives.shape import inverse, permute, reshape
+
+_VALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
+    "boolean arrays are valid indices"
+)
+
+
+def true_positions(mask: Tracer) -> list[Value]:
+    """Return the index arrays of a mask's true elements, as `np.nonzero` does."""
+    trace, value = current(), ew.cast(mask.value, BOOL)
+    if trace.is_constant(value):
+        return [constant(indices) for indices in np.nonzero(trace.examples[value])]
+    # The same mask then selects the same count, with no comparison at run time.
+    known = trace.scope.positions
+    if value not in known:
+        flat = reshape(value, (extents.product(value.shape),))
+        remaining = bind(POSITIONS, flat, count=reduce(ew.cast(flat, INDEX)))
+        known[value] = []
+        for extent in value.shape[:0:-1]:
+            size = expand(extents.as_value(extent), remaining.shape)
+            known[value].insert(0, ew.remainder(remaining, size))
+            remaining = ew.floor_divide(remaining, size)
+        known[value].insert(0, remaining)
+    return known[value]
+
+
+def checked_index(index: Any, extent: Extent, axis: int) -> int | Value:
+    """Return an integer or an integer array as an index that is in range and not negative."""
+    trace = current()
+    if isinstance(index, Tracer):
+        value = ew.cast(index.value, INDEX)
+        if index.dtype == np.uint64:
+            value = ew.cast(ew.minimum(index.value, 2**63 - 1), INDEX)
+        if not (isinstance(extent, int) and trace.is_constant(value)):
+            return wrap_index(value, extent, axis)
+        known = trace.examples[value]
+    elif not isinstance(extent, int):
+        return wrap_index(constant(index, INDEX), extent, axis)
+    else:
+        known = np.asarray(index)
+    outside = (known < -extent) | (known >= extent)
+    if outside.any():
+        raise IndexError(out_of_bounds(axis).message.format(known[outside][0], extent))
+    if not known.ndim:
+        return int(known) % extent
+    return constant(known % extent) if (known < 0).any() else value
+
+
+def _span(part: slice, extent: Extent) -> Span:
+    def bound(x: Any) -> Any:
+        if isinstance(x, Tracer) and not x.ndim and x.dtype.kind in "iu":
+            return int(x) if current().is_constant(x.value) else x
+        return x if x is None else operator.index(x)
+
+    start, stop = bound(part.start), bound(part.stop)
+    step = 1 if part.step is None else operator.index(part.step)
+    if isinstance(extent, int) and not (isinstance(start, Tracer) or isinstance(stop, Tracer)):
+        positions = range(extent)[start:stop:step]
+        return Span(positions.start if positions else 0, len(positions), step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    if start is None and stop is None and step == 1:
+        return Span(0, extent)
+    size = extents.as_value(extent)
+    low, high = (constant(0, INDEX), size) if step > 0 else (constant(-1, INDEX), ew.add(size, -1))
+
+    def clamped(x: Any, default: Value) -> Value:
+        if x is None:
+            return default
+        index = value_as(x, INDEX)
+        index = ew.where(ew.less(index, 0), ew.add(index, size), index)
+        return ew.minimum(ew.maximum(index, low), high)
+
+    first, last = (
+        clamped(start, low if step > 0 else high),
+        clamped(stop, high if step > 0 else low),
+    )
+    gap = ew.maximum(ew.subtract(last, first) if step > 0 else ew.subtract(first, last), 0)
+    count = gap if abs(step) == 1 else ew.floor_divide(ew.add(gap, abs(step) - 1), abs(step))
+    return Span(ew.maximum(first, 0), count, step)
+
+
+@dataclass
+class Selection:
+    """A key, resolved: `x[key]` is the access, with its axes in `order`, reshaped to `shape`."""
+
+    access: Access = ()
+    order: tuple[int, ...] = ()
+    shape: Shape = ()
+    is_view: bool = True
+    is_element: bool = False
+    # For a view, the axis of the array behind each axis of the result. A new axis has None.
+    sources: list[int | None] = field(default_factory=list)
+
+
+def _entries(x: Tracer, key: Any) -> list[Any]:
+    """Return the key's parts with its ellipsis written out, and each array as a tracer."""
+    parts = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, list | tuple | range) and not len(part):
+            part = np.zeros(0, INDEX)
+        if isinstance(part, float | np.floating | str):
+            raise IndexError(_VALID)
+        if isinstance(part, int | np.integer) and not isinstance(part, bool):
+            part = int(part)
+        elif not (part is None or part is ... or isinstance(part, slice)):
+            part = as_array(part)
+            if part.dtype.kind == "f":
+                raise IndexError("arrays used as indices must be of integer (or boolean) type")
+        parts.append(part)
+    if sum(part is ... for part in parts) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    used = sum(p.ndim if _is_mask(p) else p is not None and p is not ... for p in parts)
+    if used > x.ndim:
+        raise IndexError(
+            f"too many indices for array: array is {x.ndim}-dimensional, but {used} were indexed"
+        )
+    place = next((k for k, part in enumerate(parts) if part is ...), len(parts))
+    parts[place:place] = [slice(None)] * (x.ndim - used)
+    return parts
+
+
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, Tracer) and part.dtype == BOOL
+
+
+def _check_mask(mask: Tracer, shape: Shape, first_axis: int) -> None:
+    for axis, extent in enumerate(mask.extents, first_axis):
+        if not same_extent(extent, shape[axis]):
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {axis}; size of axis is "
+                f"{int(length(shape[axis]))} but size of corresponding boolean axis is "
+                f"{int(length(extent))}"
+            )
+
+
+def resolve(x: Tracer, key: Any) -> Selection:
+    parts, access, index_shapes = _entries(x, key), list[Any](), []
+    sources: list[int | None] = []
+    index_places, gathers = [], False
+    for place, part in enumerate(parts):
+        axis = len(access)
+        if part is None:
+            sources.append(None)
+        elif isinstance(part, slice):
+            access.append(_span(part, x.extents[axis]))
+            sources.append(axis)
+        elif part is not ...:
+            index_places.append((place, len(sources)))
+            gathers |= isinstance(part, Tracer) and (part.kind is Kind.ARRAY or _is_mask(part))
+            if not _is_mask(part):
+                access.append(checked_index(part, x.extents[axis], axis))
+            elif part.ndim:
+                _check_mask(part, x.extents, axis)
+                access += true_positions(part)
+            else:
+                index_shapes.append((int(bool(part)),))
+    index_shapes += [entry.shape for entry in access if isinstance(entry, Value)]
+    try:
+        indexed = broadcast_shapes((), *index_shapes)
+    except ValueError:
+        raise IndexError(
+            "shape mismatch: indexing arrays could not be broadcast together with shapes "
+            + " ".join(map(shape_text, index_shapes))
+        ) from None
+    if indexed:
+        access = [
+            e if isinstance(e, Span) else expand(extents.as_value(e), indexed) for e in access
+        ]
+        if all(isinstance(entry, Span) for entry in access):
+            raise IndexError("a lone True or False as an index cannot be traced; use None")
+
+    # NumPy puts the index arrays' axes where they stood if they are adjacent, and else first.
+    adjacent = index_places and index_places[-1][0] - index_places[0][0] < len(index_places)
+    front = index_places[0][1] if adjacent else 0
+    kept = [1 if axis is None else access[axis].extent for axis in sources]
+    before = sum(axis is not None for axis in sources[:front])
+    spans = range(len(indexed), len(indexed) + sum(axis is not None for axis in sources))
+    order = (*spans[:before], *range(len(indexed)), *spans[before:])
+    shape = (*kept[:front], *indexed, *kept[front:])
+    is_element = not shape and not any(part is ... for part in parts)
+    return Selection(tuple(access), order, shape, not gathers, is_element, sources)
+
+
+@method("__getitem__")
+def getitem(x: Tracer, key: Any) -> Tracer:
+    if x.kind is Kind.PYTHON_SCALAR:
+        raise TypeError(f"'{x.python_type.__name__}' object is not subscriptable")
+    chosen = resolve(x, key)
+    if chosen.is_element or not chosen.is_view:
+        value = reshape(permute(take(x.value, chosen.access), chosen.order), chosen.shape)
+        result = Tracer(value, None if chosen.is_element else Kind.ARRAY)
+        if result.ndim > 1 and not isinstance(chosen.access[-1], Value) and chosen.order[0]:
+            result.steps = None
+        return result
+    steps, access = None, list[Any](chosen.access)
+    if x.steps is not None:
+        steps = tuple(0 if k is None else x.steps[k] * access[k].step for k in chosen.sources)
+    view = x.view(Sliced(chosen.access), selected_shape(chosen.access), steps)
+    return (
+        view
+        if view.extents == chosen.shape
+        else view.view(Reshaped(chosen.shape), chosen.shape, steps)
+    )
+
+
+def _assignable(new: Any, dtype: np.dtype, ndim: int) -> Value:
+    value = value_as(new, dtype)
+    while value.ndim > ndim and value.shape[0] == 1:
+        value = reshape(value, value.shape[1:])
+    return value
+
+
+def update(x: Tracer, key: Any, new: Any, combine: str | None = None) -> None:
+    """Do `x[key] = new`, or with `combine`, what `ufunc.at` does."""
+    chosen = resolve(x, key)
+    if chosen.is_element and combine is None and as_array(new).ndim:
+        raise ValueError("setting an array element with a sequence.")
+    value = expand(_assignable(new, x.dtype, len(chosen.shape)), chosen.shape)
+    stored = selected_shape(chosen.access)
+    value = reshape(value, tuple(stored[axis] for axis in chosen.order))
+    x.assign(put(x.value, permute(value, inverse(chosen.order)), chosen.access, combine))
+
+
+@method("__setitem__")
+def setitem(x: Tracer, key: Any, new: Any) -> None:
+    if x.kind is not Kind.ARRAY:
+        raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
+    if _is_mask(key) and key.ndim <= x.ndim and as_array(new).ndim <= x.ndim - key.ndim:
+        # One value for all the selected places needs no list of them, and so it fuses.
+        _check_mask(key, x.extents, 0)
+        mask = reshape(key.value, x.extents[: key.ndim] + (1,) * (x.ndim - key.ndim))
+        value = expand(value_as(new, x.dtype), x.extents[key.ndim :])
+        x.assign(ew.where(expand(mask, x.extents), expand(value, x.extents), x.value))
+    else:
+        update(x, key, new)

@@ -1,0 +1,138 @@
+"""Calling a ufunc: type resolution, broadcasting, and the `out`, `where` and `dtype` options."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastad.capture.dispatch import as_traced, is_plain
+from fastad.capture.mirrors import original_of
+from fastad.capture.table import replaces
+from fastad.capture.tracer import Kind, Tracer, is_supported
+from fastad.errors import unsupported
+from fastad.ir import BOOL, INDEX, Value
+from fastad.library.operands import (
+    as_array,
+    as_dtype,
+    broadcast_shapes,
+    deliver,
+    expand,
+    promotion_type,
+    value_as,
+)
+from fastad.primitives import elementwise as ew
+from fastad.primitives.effects import check
+from fastad.primitives.pointwise import TABLE
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+# Each ufunc as a function of values that are already broadcast, and cast to its loop's dtypes.
+RULES: dict[np.ufunc, Callable[..., Any]] = {}
+
+
+def implements(*ufuncs: np.ufunc) -> Callable[[Rule], Rule]:
+    """Declare a ufunc by its rule, and get all of its options for free."""
+
+    def register(rule: Rule) -> Rule:
+        for ufunc in ufuncs:
+            RULES[ufunc] = rule
+            replaces(ufunc)(_replacement(ufunc))
+        return rule
+
+    return register
+
+
+def _replacement(ufunc: np.ufunc) -> Callable[..., Any]:
+    def call(
+        *args: Any,
+        out: Any = None,
+        where: Any = True,
+        dtype: Any = None,
+        casting: Any = "same_kind",
+        order: str = "K",
+        subok: bool = True,
+    ) -> Any:
+        if not ufunc.nin <= len(args) <= ufunc.nargs:
+            raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs, but got {len(args)}")
+        out = args[ufunc.nin :] or out
+        outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
+        return apply(ufunc, args[: ufunc.nin], outs, where, original_of(dtype), casting)
+
+    return call
+
+
+def apply(
+    ufunc: np.ufunc,
+    inputs: tuple,
+    outs: tuple = (None,),
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    if where is True and all(out is None for out in outs) and is_plain(inputs):
+        with np.errstate(all="ignore"):
+            return as_traced(ufunc(*inputs, dtype=dtype, casting=casting))
+    if any(isinstance(x, complex | np.complexfloating | str | type(None)) for x in inputs):
+        return NotImplemented
+    inputs = tuple(x if type(x) in (int, float) else as_array(x) for x in inputs)
+    given = (*map(promotion_type, inputs), *(getattr(out, "dtype", None) for out in outs))
+    options: dict[str, Any] = {"casting": casting}
+    if dtype is not None:
+        options["signature"] = (None,) * ufunc.nin + (as_dtype(dtype),) * ufunc.nout
+    dtypes = list(ufunc.resolve_dtypes(given, **options))
+    if getattr(TABLE.get(ufunc.__name__), "predicate", False) and int in given[: ufunc.nin]:
+        # A Python int need not fit the other operand's dtype to be compared with it.
+        dtypes = [
+            INDEX if d == object or (d.kind in "iu" and d.itemsize < 8) else d for d in dtypes
+        ]
+    if not all(map(is_supported, dtypes)) or len(set(dtypes[: ufunc.nin])) > 1:
+        return NotImplemented
+
+    values = [value_as(x, d) for x, d in zip(inputs, dtypes, strict=False)]
+    mask = None if where is True else as_array(where).value
+    shapes = [x.shape for x in values] + [out.extents for out in outs if isinstance(out, Tracer)]
+    shape = broadcast_shapes(*shapes, () if mask is None else mask.shape)
+    results = RULES[ufunc](*(expand(value, shape) for value in values))
+    delivered = []
+    for result, out in zip(results if ufunc.nout > 1 else [results], outs, strict=True):
+        if mask is not None:
+            result = _masked(expand(mask, shape), result, out)
+        delivered.append(deliver(Tracer(result), out, "unsafe"))
+    return tuple(delivered) if ufunc.nout > 1 else delivered[0]
+
+
+def _masked(mask: Value, result: Value, out: Any) -> Value:
+    if mask.dtype != BOOL:
+        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
+    if not isinstance(out, Tracer) or out.kind is not Kind.ARRAY:
+        raise unsupported("where= without out= leaves elements undefined", "Pass an out= array.")
+    return ew.where(mask, ew.cast(result, out.dtype), expand(out.value, mask.shape))
+
+
+for _primitive in TABLE.values():
+    if isinstance(_primitive.evaluate, np.ufunc):
+        implements(_primitive.evaluate)(_primitive)
+
+
+@implements(np.power, np.float_power)
+def _power(base: Value, exponent: Value) -> Value:
+    if exponent.dtype.kind == "i":
+        message = "Integers to negative integer powers are not allowed."
+        check(ew.greater_equal(exponent, 0), ValueError, message)
+    return ew.power(base, exponent)
+
+
+def _unless_whole(primitive: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    return lambda x: primitive(x) if x.is_float else x
+
+
+for _ufunc in (np.floor, np.ceil, np.trunc):
+    implements(_ufunc)(_unless_whole(TABLE[_ufunc.__name__]))
+
+implements(np.positive, np.conjugate)(lambda x: x)
+implements(np.fabs)(ew.absolute)
+implements(np.logical_not)(lambda x: ew.invert(ew.cast(x, BOOL)))
+implements(np.logical_and)(lambda x, y: ew.bitwise_and(ew.cast(x, BOOL), ew.cast(y, BOOL)))
+implements(np.logical_or)(lambda x, y: ew.bitwise_or(ew.cast(x, BOOL), ew.cast(y, BOOL)))
+implements(np.logical_xor)(lambda x, y: ew.bitwise_xor(ew.cast(x, BOOL), ew.cast(y, BOOL)))
+implements(np.divmod)(lambda x, y: (ew.floor_divide(x, y), ew.remainder(x, y)))

@@ -1,0 +1,1 @@
+"""The primitives: one record each, with its type rule, evaluation and derivative."""
