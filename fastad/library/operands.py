@@ -14,8 +14,9 @@ from fastad.capture.mirrors import original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported, length, unsupported_dtype
-from fastad.ir import INDEX, Extent, Shape, Value, constant
+from fastad.ir import INDEX, Extent, Shape, Value, bind, constant
 from fastad.primitives import elementwise as ew
+from fastad.primitives.custom import STOP_GRADIENT
 from fastad.primitives.effects import check
 from fastad.primitives.indexing import stack
 from fastad.primitives.shape import broadcast, reshape
@@ -57,6 +58,25 @@ def _from_nested(items: Sequence[Any]) -> Tracer:
             f"shape, with parts of shapes {sorted({shape_text(part.extents) for part in parts})}."
         )
     return Tracer(stack([reshape(ew.cast(part.value, dtype), first.extents) for part in parts]))
+
+
+def is_numeric(*operands: Any) -> bool:
+    """Whether `as_array` takes them all. A function given text, say, should decline instead."""
+    for x in operands:
+        if isinstance(x, list | tuple):
+            fits = getattr(x, "packed", None) is not None or is_numeric(*x)
+        elif isinstance(x, np.generic | np.ndarray):
+            fits = is_supported(x.dtype)
+        else:
+            fits = isinstance(x, Tracer | int | float | range)
+        if not fits:
+            return False
+    return True
+
+
+def held_constant(x: Tracer) -> Tracer:
+    """Return the same numbers, with no derivative."""
+    return Tracer(bind(STOP_GRADIENT, x.value), x.kind) if x.dtype.kind == "f" else x
 
 
 def promotion_type(x: Any) -> Any:
