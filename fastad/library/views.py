@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastad.capture.storage import Permuted, ReadOnly, Reshaped
+from fastad.capture.storage import Permuted, Reshaped
 from fastad.capture.table import attribute, method, replaces
 from fastad.capture.tracer import Kind, Tracer, contiguous_strides, length
 from fastad.errors import unsupported
@@ -17,8 +17,6 @@ from fastad.library.operands import (
     as_axes,
     as_dtype,
     as_extent,
-    as_shape,
-    expand,
     same_extent,
     shape_text,
     value_as,
@@ -204,12 +202,3 @@ def transpose_method(a: Tracer, *axes: Any) -> Tracer:
 
 
 attribute("T")(transpose)
-
-
-@replaces(np.broadcast_to)
-def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
-    x, target = asarray(array), as_shape(shape)
-    expand(x.value, target)
-    steps = x.steps and tuple(0 if n == 1 else s for n, s in zip(x.extents, x.steps, strict=True))
-    steps = None if steps is None else (0,) * (len(target) - x.ndim) + steps
-    return x.view(ReadOnly(lambda base: expand(base, target)), target, steps)

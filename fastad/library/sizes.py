@@ -1,0 +1,70 @@
+"""Sizes that users compute from run-time lengths, and arithmetic that stays in Python if it can."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.trace import current
+from fastad.capture.tracer import Tracer
+from fastad.ir import INDEX, Extent, Shape, Value
+from fastad.primitives import elementwise as ew
+from fastad.primitives.effects import check
+
+
+def follows_a_length(value: Value) -> bool:
+    """Whether a scalar is computed from the run-time length of some array, as `len(y) - 1` is."""
+    lengths, pending, seen = current().extents, [value], {value}
+    while lengths and pending:
+        value = pending.pop()
+        if value in lengths:
+            return True
+        operands = {x for x in value.op.operands if not x.ndim} if value.op else set()
+        pending += operands - seen
+        seen |= operands
+    return False
+
+
+def as_integer(number: Any) -> Extent:
+    """Return an integer that shapes an array. The trace is specialised to all but lengths."""
+    is_integer = isinstance(number, Tracer) and not number.ndim and number.dtype == INDEX
+    return number.value if is_integer and follows_a_length(number.value) else operator.index(number)
+
+
+def as_size(size: Any, complaint: str = "negative dimensions are not allowed") -> Extent:
+    extent = as_integer(size)
+    if isinstance(extent, int):
+        if extent < 0:
+            raise ValueError(complaint)
+    elif extent not in current().extents:
+        check(ew.greater_equal(extent, 0), ValueError, complaint)
+    return extent
+
+
+def as_sizes(shape: Any) -> Shape:
+    return tuple(map(as_size, shape if np.iterable(shape) else [shape]))
+
+
+def minus(x: Extent, y: Extent) -> Extent:
+    if isinstance(x, int) and isinstance(y, int):
+        return x - y
+    return x if y == 0 else ew.subtract(x, y)
+
+
+def smaller(x: Extent, y: Extent) -> Extent:
+    if isinstance(x, int) and isinstance(y, int):
+        return min(x, y)
+    return x if x is y else ew.minimum(x, y)
+
+
+def larger(x: Extent, y: Extent) -> Extent:
+    if isinstance(x, int) and isinstance(y, int):
+        return max(x, y)
+    return x if x is y else ew.maximum(x, y)
+
+
+def with_extent(shape: Shape, axis: int, *extents: Extent) -> Shape:
+    """Return a shape with one axis replaced by any number of others."""
+    return (*shape[:axis], *extents, *shape[axis + 1 :])
