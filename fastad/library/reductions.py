@@ -7,6 +7,7 @@ import numpy as np
 
 from fastad.capture.table import method, replaces
 from fastad.capture.tracer import Kind, Tracer
+from fastad.library.diagonals import diagonal
 from fastad.library.operands import as_array
 from fastad.library.ufunc_reduce import NOT_GIVEN, reduce_with
 from fastad.primitives import elementwise as ew
@@ -81,3 +82,16 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
     if axis is None and not keepdims and type(np.count_nonzero(())) is int:
         return Tracer(count.value, Kind.PYTHON_SCALAR)
     return count
+
+
+@replaces(np.trace)
+@method("trace")
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+) -> Tracer:
+    return sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
+
+
+@replaces(np.linalg.trace)
+def last_trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Tracer:
+    return trace(x, offset, -2, -1, dtype)

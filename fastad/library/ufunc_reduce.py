@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.tracer import Tracer, is_supported
-from fastad.ir import BOOL, Extent, Shape, Value, constant
+from fastad.ir import BOOL, Extent, Shape, Value, bind, constant
 from fastad.library.operands import as_array, as_axes, as_dtype, deliver, expand, value_as
 from fastad.library.operators import to_int
 from fastad.library.ufuncs import RULES
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.control import for_loop
+from fastad.primitives.custom import STOP_GRADIENT
 from fastad.primitives.effects import check
 from fastad.primitives.indexing import along, take
 from fastad.primitives.reduction import other_axes, reduce
@@ -92,13 +93,14 @@ def _parity(x: Value, axes: Axes, mask: Value | None) -> Value:
 
 def _log_sum_exp(x: Value, axes: Axes, mask: Value | None) -> Value:
     x = x if mask is None else ew.where(mask, x, -np.inf)
-    largest = reduce(x, axes, "maximum")
+    # Any shift gives the same function, so it needs no derivative.
+    largest = reduce(bind(STOP_GRADIENT, x), axes, "maximum")
     shift = ew.where(ew.isfinite(largest), largest, 0)
     gap = ew.subtract(x, spread(shift, x.shape, axes))
     # The largest term is 1. Leaving it out of the sum keeps the digits of far smaller ones.
-    is_top = ew.equal(gap, 0)
-    rest = reduce(ew.where(is_top, ew.expm1(gap), ew.exp(gap)), axes)
-    ties = ew.subtract(reduce(ew.cast(is_top, x.dtype), axes), 1)
+    is_top = ew.cast(ew.equal(gap, 0), x.dtype)
+    rest = reduce(ew.subtract(ew.exp(gap), is_top), axes)
+    ties = ew.subtract(reduce(is_top, axes), 1)
     return ew.add(shift, ew.log1p(ew.add(rest, ties)))
 
 
