@@ -14,7 +14,7 @@ from fastad.capture.opaque import Opaque
 from fastad.capture.table import replacement_for, replaces
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.ir import FLOAT
+from fastad.ir import BOOL, FLOAT
 from fastad.library.operands import value_as
 from fastad.library.operators import only_element, to_int
 from fastad.primitives.elementwise import cast
@@ -34,6 +34,13 @@ def as_int(x: Any = 0, *base: Any, **options: Any) -> Any:
     if not isinstance(x, Tracer):
         return int(x, *base, **options)
     return int(x) if current().is_constant(x.value) else to_int(x)
+
+
+@replaces(bool)
+def as_bool(x: Any = False, /) -> Any:
+    if not isinstance(x, Tracer) or x.ndim or current().is_constant(x.value):
+        return bool(x)
+    return Tracer(cast(x.value, BOOL), Kind.PYTHON_SCALAR)
 
 
 @replaces(len)

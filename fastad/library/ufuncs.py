@@ -1,5 +1,6 @@
 """Calling a ufunc: type resolution, broadcasting, and the `out`, `where` and `dtype` options."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from fastad.capture.mirrors import original_of
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer, is_supported
 from fastad.errors import unsupported
-from fastad.ir import BOOL, INDEX, Value
+from fastad.ir import BOOL, FLOAT, INDEX, Value, bind
 from fastad.library.operands import (
     as_array,
     as_dtype,
@@ -21,6 +22,7 @@ from fastad.library.operands import (
     value_as,
 )
 from fastad.primitives import elementwise as ew
+from fastad.primitives.custom import STOP_GRADIENT
 from fastad.primitives.effects import check
 from fastad.primitives.pointwise import TABLE
 
@@ -136,3 +138,33 @@ implements(np.logical_and)(lambda x, y: ew.bitwise_and(ew.cast(x, BOOL), ew.cast
 implements(np.logical_or)(lambda x, y: ew.bitwise_or(ew.cast(x, BOOL), ew.cast(y, BOOL)))
 implements(np.logical_xor)(lambda x, y: ew.bitwise_xor(ew.cast(x, BOOL), ew.cast(y, BOOL)))
 implements(np.divmod)(lambda x, y: (ew.floor_divide(x, y), ew.remainder(x, y)))
+implements(np.deg2rad, np.radians)(lambda x: ew.multiply(x, math.pi / 180))
+implements(np.rad2deg, np.degrees)(lambda x: ew.multiply(x, 180 / math.pi))
+
+
+@implements(np.reciprocal)
+def _reciprocal(x: Value) -> Value:
+    # NumPy takes an integer through a float and truncates the result.
+    return ew.divide(1, x) if x.is_float else ew.cast(ew.divide(1, ew.cast(x, FLOAT)), x.dtype)
+
+
+@implements(np.heaviside)
+def _heaviside(x: Value, at_zero: Value) -> Value:
+    return ew.where(ew.equal(x, 0), at_zero, ew.maximum(ew.sign(x), 0))
+
+
+@implements(np.modf)
+def _modf(x: Value) -> tuple[Value, Value]:
+    whole = ew.trunc(x)
+    fraction = ew.where(ew.isinf(x), 0, ew.subtract(x, whole))
+    # The product only sets the sign of a zero. Unlike copysign, it keeps the slope there.
+    sign = ew.copysign(1, x)
+    return ew.multiply(ew.add(ew.multiply(fraction, sign), 0), sign), whole
+
+
+@implements(np.logaddexp2)
+def _logaddexp2(x: Value, y: Value) -> Value:
+    larger = bind(STOP_GRADIENT, ew.maximum(x, y))
+    shift = ew.where(ew.isfinite(larger), larger, 0)
+    natural = (ew.multiply(ew.subtract(z, shift), math.log(2)) for z in (x, y))
+    return ew.add(shift, ew.multiply(ew.logaddexp(*natural), math.log2(math.e)))
