@@ -1,0 +1,101 @@
+"""The objectives at their timed sizes. Lengths are odd on purpose, to leave vector tails."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench import objectives, references
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An objective, and a function that draws its arguments from a random generator."""
+
+    name: str
+    draw: Callable[[np.random.Generator], tuple]
+
+    @property
+    def function(self) -> Callable:
+        return getattr(objectives, self.name)
+
+    def arguments(self) -> tuple:
+        return self.draw(np.random.default_rng(0))
+
+    def reference(self, *args: np.ndarray) -> tuple[np.longdouble, np.ndarray]:
+        """Return the value and the gradient in long double, to resolve float64's last digits."""
+        wide = [a.astype(np.longdouble) if a.dtype.kind == "f" else a for a in args]
+        return self.function(*wide), getattr(references, self.name)(*wide)
+
+
+def mixture(n):
+    return Problem("mixture", lambda r: (np.array([0.3, -1.0, 1.2, 1.0, 0.8]), r.normal(size=n)))
+
+
+def damped_wave(n):
+    start = [2.0, 0.3, 5.0, 0.1, 0.5, 0.02]
+    return Problem(
+        "damped_wave", lambda r: (np.array(start), np.linspace(0, 10, n), r.normal(size=n))
+    )
+
+
+def rosenbrock(n):
+    return Problem("rosenbrock", lambda r: (r.normal(size=n),))
+
+
+def total_variation(side):
+    return Problem("total_variation", lambda r: tuple(r.normal(size=(2, side, side))))
+
+
+def logistic(n, d):
+    return Problem(
+        "logistic",
+        lambda r: (r.normal(0, 0.1, d), r.normal(size=(n, d)), r.integers(0, 2, n) * 1.0),
+    )
+
+
+def pair_potential(n):
+    return Problem("pair_potential", lambda r: (r.normal(0, 5, (n, 3)),))
+
+
+def random_effects(n, groups):
+    return Problem(
+        "random_effects",
+        lambda r: (r.normal(size=groups + 2), r.integers(0, groups, n), *r.normal(size=(2, n))),
+    )
+
+
+def cluster_mixture(n, clusters):
+    return Problem(
+        "cluster_mixture", lambda r: (r.normal(size=(clusters, 8)), r.normal(size=(n, 8)))
+    )
+
+
+def perceptron(n, width):
+    return Problem(
+        "perceptron",
+        lambda r: (r.normal(0, 0.1, (74, width)), r.normal(size=(n, 64)), r.normal(size=(n, 10))),
+    )
+
+
+GROUPS = {
+    "large": [
+        mixture(1_000_003),
+        damped_wave(1_000_003),
+        rosenbrock(1_000_003),
+        total_variation(1001),
+        logistic(130_003, 30),
+        pair_potential(1001),
+        random_effects(1_000_003, 1000),
+        cluster_mixture(20_003, 20),
+        perceptron(4001, 128),
+    ],
+    "small": [
+        mixture(101),
+        damped_wave(201),
+        rosenbrock(11),
+        logistic(201, 10),
+        random_effects(101, 8),
+    ],
+    "scaling": [rosenbrock(10**power + 1) for power in range(1, 7)],
+}
