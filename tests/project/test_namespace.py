@@ -1,0 +1,38 @@
+"""`fastad` shows its interface and nothing else."""
+
+import importlib.metadata
+import inspect
+
+import fastad
+
+TRANSFORMS = {"jit", "grad", "value_and_grad", "jvp", "vjp", "linearize", "vmap", "stop_gradient"}
+MATRICES = {"jacfwd", "jacrev", "jacobian", "hessian", "hvp"}
+RULES = {"custom_jvp", "custom_vjp", "primitive"}
+TOOLS = {"check_grads", "explain", "disable_jit", "cache_info", "clear_cache"}
+ERRORS = {"UnsupportedError", "PerformanceWarning"}
+INTERFACE = TRANSFORMS | MATRICES | RULES | TOOLS | ERRORS
+
+
+def test_exports_are_the_interface():
+    assert set(fastad.__all__) == INTERFACE
+
+
+def test_completion_offers_no_internals():
+    assert set(dir(fastad)) == INTERFACE | {"__version__"}
+
+
+def test_only_subpackages_are_reachable_beside_the_interface():
+    others = [
+        value
+        for name, value in vars(fastad).items()
+        if name not in INTERFACE and not name.startswith("_")
+    ]
+    assert all(inspect.ismodule(x) and x.__name__.startswith("fastad.") for x in others), others
+
+
+def test_everything_public_has_a_docstring():
+    assert [name for name in fastad.__all__ if not getattr(fastad, name).__doc__] == []
+
+
+def test_version_is_the_installed_one():
+    assert fastad.__version__ == importlib.metadata.version("fastad")
