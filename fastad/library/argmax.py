@@ -1,5 +1,6 @@
 """The positions of the largest and the smallest elements."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -30,12 +31,10 @@ def _flat_positions(shape: Shape, axes: Axes) -> Value:
 
 def _position_of(name: str, combine: str, skips_nan: bool = False) -> Callable[..., Tracer]:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
-        if np.iterable(axis):
-            raise TypeError(f"'{type(axis).__name__}' object cannot be interpreted as an integer")
-        if out is not None and not np.can_cast(out.dtype, INDEX):
+        if isinstance(out, Tracer) and not np.can_cast(out.dtype, INDEX):
             raise TypeError(f"Cannot cast array data from {out.dtype!r} to {INDEX!r}")
         x = as_array(a)
-        axes = reduced_axes(axis, x.ndim)
+        axes = reduced_axes(axis if axis is None else operator.index(axis), x.ndim)
         require_elements(x.extents, axes, f"attempt to get {name} of an empty sequence")
         if skips_nan and x.dtype.kind == "f":
             has_number = reduce(ew.invert(ew.isnan(x.value)), axes, "maximum")

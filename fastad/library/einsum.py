@@ -11,11 +11,11 @@ import numpy as np
 
 from fastad.capture.storage import Permuted, Sliced
 from fastad.capture.table import replaces
-from fastad.capture.tracer import Kind, Tracer
+from fastad.capture.tracer import Tracer
 from fastad.ir import Access, Span
-from fastad.library import views
 from fastad.library.contraction import Factor, contract
-from fastad.library.operands import as_array, as_dtype, deliver, same_extent, shape_text
+from fastad.library.layout import as_order, fresh, of_unknown_layout
+from fastad.library.operands import as_array, as_dtype, deliver, expand, same_extent, shape_text
 from fastad.primitives.elementwise import cast
 from fastad.primitives.indexing import take
 from fastad.primitives.shape import iota
@@ -39,10 +39,11 @@ def _split(arguments: tuple) -> tuple[list[str], str | None, tuple]:
     """Return the term of each input, that of the output if it is given, and the inputs."""
     if len(arguments) < 2:
         raise ValueError("einsum needs subscripts and at least one operand")
-    if not isinstance(arguments[0], str):
+    subscripts = arguments[0].decode() if isinstance(arguments[0], bytes) else arguments[0]
+    if not isinstance(subscripts, str):
         output = _term_of(arguments[-1]) if len(arguments) % 2 else None
         return list(map(_term_of, arguments[1::2])), output, arguments[:-1:2]
-    inputs, arrow, output = arguments[0].replace(" ", "").partition("->")
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = inputs.split(",")
     if len(terms) != len(arguments) - 1:
         raise ValueError(
@@ -131,6 +132,7 @@ def einsum(
 ) -> Tracer:
     """Contract in pairs, in an order chosen here. `optimize` could change only the rounding."""
     terms, output_term, operands = _split(arguments)
+    order = as_order(order, "K")
     arrays = [as_array(x) for x in operands]
     inputs = [_input_labels(term, x) for term, x in zip(terms, arrays, strict=True)]
     output = _output_labels(output_term, inputs)
@@ -145,12 +147,10 @@ def einsum(
             raise TypeError(f"Cannot cast from {x.dtype!r} to {common!r} by the rule {casting!r}")
         diagonal = _diagonal(x, labels)
         factors.append(Factor(cast(take(x.value, diagonal.access), common), diagonal.labels))
-    result = Tracer(contract(factors, output))
-    if out is not None or result.kind is not Kind.ARRAY:
-        return deliver(result, out, casting)
-    if order in ("C", "F"):
-        return views.array(result, order=order)
-    if result.ndim > 1:
-        # NumPy picks the layout from the order in which it happens to loop.
-        result.steps = None
-    return result
+    result = contract(factors, output)
+    if isinstance(out, Tracer) and out.ndim == result.ndim:
+        result = expand(result, out.extents)
+    if out is not None or not output:
+        return deliver(Tracer(result), out, casting)
+    # Left to itself, NumPy picks the layout from the order in which it happens to loop.
+    return fresh(result, order) if order in "CF" else of_unknown_layout(result)

@@ -61,6 +61,9 @@ def matmul(
     x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tracer:
     a, b = _operands(np.matmul, x1, x2, dtype, casting)
+    if out is x1 and b.ndim == 1:
+        # `a @= v` would otherwise broadcast the product over `a`.
+        raise ValueError("inplace matrix multiplication requires a matrix as the second operand")
     product = _stacked("matmul", a, "ik"[-a.ndim :], b, "kj"[: b.ndim], out)
     return deliver(Tracer(product), out, casting)
 

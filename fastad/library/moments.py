@@ -10,10 +10,10 @@ from fastad.capture.tracer import Kind, Tracer, length
 from fastad.ir import FLOAT, Value
 from fastad.library import reductions
 from fastad.library.operands import as_array, as_axes, as_dtype, deliver, expand, same_shape
-from fastad.library.ufunc_reduce import NOT_GIVEN, as_mask, count_along
+from fastad.library.ufunc_reduce import NOT_GIVEN, as_mask, count_along, reduced_axes
 from fastad.primitives import elementwise as ew
 from fastad.primitives.effects import check
-from fastad.primitives.shape import broadcast, permute, reshape
+from fastad.primitives.shape import permute, reshape
 
 
 class _Sample:
@@ -21,7 +21,8 @@ class _Sample:
 
     def __init__(self, a: Any, axis: Any, dtype: Any, where: Any, skips_nan: bool) -> None:
         self.x = Tracer(as_array(a).value)
-        self.axes = as_axes(axis, self.x.ndim)
+        # Unlike `sum` and `nanmean`, `mean` gives a scalar no axis to be reduced along.
+        self.axes = (reduced_axes if self.x.ndim or skips_nan else as_axes)(axis, self.x.ndim)
         self.dtype = None if dtype is None else as_dtype(dtype)
         if dtype is None and self.x.dtype.kind != "f":
             self.dtype = FLOAT
@@ -100,7 +101,8 @@ def _dispersion(skips_nan: bool, takes_root: bool) -> Callable[..., Tracer]:
             if ddof != 0:
                 raise ValueError("ddof and correction can't be provided simultaneously.")
             ddof = correction
-        variance = _Sample(a, axis, dtype, where, skips_nan).variance(mean, ddof, out, keepdims)
+        sample = _Sample(a, axis, dtype, where, skips_nan)
+        variance: Any = sample.variance(mean, ddof, out, keepdims)
         if not takes_root:
             return variance
         if variance.kind is Kind.ARRAY:
@@ -132,9 +134,7 @@ def _aligned_weights(weights: Tracer, x: Tracer, axis: Any) -> Value:
             "Shape of weights must be consistent with shape of a along specified axis."
         )
     ordered = permute(reshape(weights.value, shape), np.argsort(axes).tolist())
-    return broadcast(
-        ordered, [n if k in axes else 1 for k, n in enumerate(x.extents)], sorted(axes)
-    )
+    return reshape(ordered, tuple(n if k in axes else 1 for k, n in enumerate(x.extents)))
 
 
 @replaces(np.average)
@@ -142,6 +142,7 @@ def average(
     a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
 ) -> Any:
     x = as_array(a)
+    axis = None if axis is None else as_axes(axis, x.ndim)
     if weights is None:
         result = mean(x, axis, keepdims=keepdims)
         total = as_array(length(count_along(x.extents, as_axes(axis, x.ndim))))

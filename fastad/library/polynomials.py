@@ -6,15 +6,35 @@ import numpy as np
 
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer
-from fastad.ir import Extent, Value
-from fastad.library.operands import as_array, broadcast_shapes, expand
+from fastad.ir import FLOAT, Extent, Value, constant
+from fastad.library.operands import as_array, broadcast_shapes, expand, is_numeric, result_type
+from fastad.library.products import promoted
 from fastad.primitives import elementwise as ew
+from fastad.primitives import extents
 from fastad.primitives.control import for_loop
+from fastad.primitives.effects import check
 from fastad.primitives.indexing import along, take
-from fastad.primitives.shape import full
+from fastad.primitives.shape import full, reshape
 
 # Up to this many coefficients, the steps are written out, so that they fuse with their neighbours.
 _MOST_UNROLLED = 64
+
+
+def _horner(start: Value, rows: Value, points: Value) -> Tracer:
+    """Multiply `start` by the points and add the next row of coefficients, for each row."""
+    shape, count = broadcast_shapes(rows.shape[1:], points.shape), rows.shape[0]
+    total, points = expand(start, shape), expand(points, shape)
+
+    def step(index: Extent, total: Value) -> list[Value]:
+        row = take(rows, along(rows.shape, 0, index))
+        return [ew.add(ew.multiply(total, points), expand(row, shape))]
+
+    if isinstance(count, int) and count <= _MOST_UNROLLED:
+        for index in range(count):
+            (total,) = step(index, total)
+    else:
+        (total,) = for_loop(count, [total], step)
+    return Tracer(total)
 
 
 @replaces(np.polyval)
@@ -22,21 +42,23 @@ def polyval(p: Any, x: Any) -> Tracer:
     coefficients, points = as_array(p), as_array(x)
     if not coefficients.ndim:
         raise TypeError("iteration over a 0-d array")
-    count, dtype = coefficients.extents[0], np.result_type(coefficients.dtype, points.dtype)
-    if count == 0:
+    if coefficients.extents[0] == 0:
         return Tracer(full(points.extents, 0, points.dtype), Kind.ARRAY)
-    shape = broadcast_shapes(coefficients.extents[1:], points.extents)
-    rows, at = ew.cast(coefficients.value, dtype), expand(ew.cast(points.value, dtype), shape)
-
-    def step(index: Extent, total: Value) -> list[Value]:
-        row = take(rows, along(rows.shape, 0, index))
-        return [ew.add(ew.multiply(total, at), expand(row, shape))]
-
+    rows, at = promoted(coefficients, points)
     # NumPy starts from zero too, and so gives NaN at an infinite point.
-    total = full(shape, 0, dtype)
-    if isinstance(count, int) and count <= _MOST_UNROLLED:
-        for index in range(count):
-            (total,) = step(index, total)
-    else:
-        (total,) = for_loop(count, [total], step)
-    return Tracer(total)
+    return _horner(constant(0, at.dtype), rows, at)
+
+
+@replaces(np.polynomial.polynomial.polyval)
+def ascending_polyval(x: Any, c: Any, tensor: Any = True) -> Any:
+    if not is_numeric(x, c):
+        return NotImplemented
+    rows, points = as_array(c).value, as_array(x)
+    rows = reshape(rows if rows.is_float else ew.cast(rows, FLOAT), rows.shape or (1,))
+    if tensor:
+        rows = reshape(rows, rows.shape + (1,) * points.ndim)
+    check(ew.greater(extents.as_value(rows.shape[0]), 0), IndexError, "there are no coefficients")
+    # NumPy's first step makes integers of boolean points.
+    dtype = result_type(Tracer(rows), points * 0)
+    descending = ew.cast(Tracer(rows)[::-1].value, dtype)
+    return _horner(constant(0, dtype), descending, ew.cast(points.value, dtype))

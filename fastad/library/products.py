@@ -1,5 +1,6 @@
 """Inner, outer and tensor products."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from fastad.capture.table import method, replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import Value
 from fastad.library.contraction import Factor, contract
+from fastad.library.layout import is_contiguous
 from fastad.library.operands import (
     as_array,
     as_axes,
@@ -34,18 +36,33 @@ def _flat(x: Value) -> Value:
     return reshape(x, (extents.product(x.shape),))
 
 
+def _require_aligned(a: Value, i: int, b: Value, j: int) -> None:
+    if not same_extent(a.shape[i], b.shape[j]):
+        raise ValueError(
+            f"shapes {shape_text(a.shape)} and {shape_text(b.shape)} not aligned: "
+            f"axis {i} of the first is summed against axis {j} of the second"
+        )
+
+
 def _over_axes(a: Value, b: Value, left_axes: Sequence[int], right_axes: Sequence[int]) -> Value:
     """Sum products over pairs of axes. The result has the other axes of `a`, then those of `b`."""
     left, right = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
     for i, j in zip(left_axes, right_axes, strict=True):
-        if not same_extent(a.shape[i], b.shape[j]):
-            raise ValueError(
-                f"shapes {shape_text(a.shape)} and {shape_text(b.shape)} not aligned: "
-                f"axis {i} of the first is summed against axis {j} of the second"
-            )
+        _require_aligned(a, i, b, j)
         right[j] = i
     output = [label for label in left + right if label not in left_axes]
     return contract([Factor(a, left), Factor(b, right)], output)
+
+
+def _stored(product: Value, out: Any) -> Tracer:
+    """Apply the `out` option of `dot`, which is stricter than that of a ufunc."""
+    result = Tracer(product)
+    if isinstance(out, Tracer):
+        has_gaps = out.steps is not None and not is_contiguous(out)
+        if has_gaps or out.dtype != result.dtype:
+            raise ValueError(f"output array is not acceptable (must be {result.dtype}, in C order)")
+    delivered = deliver(result, out)
+    return delivered if result.ndim else result
 
 
 @replaces(np.dot)
@@ -53,11 +70,25 @@ def _over_axes(a: Value, b: Value, left_axes: Sequence[int], right_axes: Sequenc
 def dot(a: Any, b: Any, out: Any = None) -> Tracer:
     left, right = promoted(a, b)
     axes = ([left.ndim - 1], [max(right.ndim - 2, 0)]) if left.ndim and right.ndim else ([], [])
-    result = Tracer(_over_axes(left, right, *axes))
-    if isinstance(out, Tracer) and out.dtype != result.dtype:
-        raise ValueError(f"output array is not acceptable (must have the dtype {result.dtype})")
-    delivered = deliver(result, out)
-    return delivered if result.ndim else result
+    return _stored(_over_axes(left, right, *axes), out)
+
+
+@replaces(np.linalg.multi_dot)
+def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
+    chain = [as_array(x).value for x in arrays]
+    if len(chain) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    if len(chain) == 2:
+        return dot(Tracer(chain[0]), Tracer(chain[1]), out)
+    labels = [[k, k + 1] for k in range(len(chain))]
+    labels[0], labels[-1] = labels[0][-chain[0].ndim :], labels[-1][: chain[-1].ndim]
+    if any(x.ndim != len(axes) or not x.ndim for x, axes in zip(chain, labels, strict=True)):
+        raise np.linalg.LinAlgError("only the first and the last array may be other than a matrix")
+    for left, right in itertools.pairwise(chain):
+        _require_aligned(left, left.ndim - 1, right, 0)
+    dtype = np.result_type(*(x.dtype for x in chain))
+    factors = [Factor(cast(x, dtype), axes) for x, axes in zip(chain, labels, strict=True)]
+    return _stored(contract(factors, labels[0][:-1] + labels[-1][1:]), out)
 
 
 @replaces(np.inner)

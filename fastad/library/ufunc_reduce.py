@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -26,11 +27,13 @@ from fastad_kernels.language import identity
 Axes = tuple[int, ...]
 
 # NumPy's own marker for an option that was left out, which wrappers pass on.
-NOT_GIVEN: Any = np._NoValue  # type: ignore[attr-defined]
+NOT_GIVEN: Any = vars(np)["_NoValue"]
 
 
 def reduced_axes(axis: Any, ndim: int) -> Axes:
-    if not ndim and axis is not None and not np.iterable(axis):
+    if axis is not None and not isinstance(axis, tuple):
+        axis = operator.index(axis)
+    if not ndim and isinstance(axis, int):
         # NumPy lets a scalar be reduced along axis 0 or -1.
         as_axes(axis, 1)
         return ()
