@@ -39,6 +39,11 @@ def with_leading_axes(a: Any, ndim: int) -> Tracer:
     return with_axes(x, [*[None] * (ndim - x.ndim), *range(x.ndim)])
 
 
+def along_axis(vector: Tracer, axis: int, ndim: int) -> Tracer:
+    """Return a view of a vector that lies along one of `ndim` axes."""
+    return with_axes(vector, [0 if k == axis else None for k in range(ndim)])
+
+
 @replaces(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Tracer:
     x = asarray(a)
@@ -51,7 +56,8 @@ def expand_dims(a: Any, axis: Any) -> Tracer:
 @replaces(np.squeeze)
 @method("squeeze")
 def squeeze(a: Any, axis: Any = None) -> Tracer:
-    x = a if isinstance(a, Tracer) and a.kind is Kind.NUMPY_SCALAR else asarray(a)
+    x = as_array(a)
+    x = asarray(x) if x.kind is Kind.PYTHON_SCALAR else x
     if not x.ndim and axis in (0, -1):
         return x
     named = as_axes(axis, x.ndim)

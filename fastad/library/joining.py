@@ -13,7 +13,7 @@ from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer, length
 from fastad.ir import Value
 from fastad.library.axes import atleast_3d, expand_dims, moveaxis, with_leading_axes
-from fastad.library.layout import fresh, of_unknown_layout
+from fastad.library.layout import fresh, is_row_major, of_unknown_layout
 from fastad.library.operands import (
     as_array,
     as_axis,
@@ -25,8 +25,8 @@ from fastad.library.operands import (
     value_as,
 )
 from fastad.library.sizes import as_integer, smaller, with_extent
-from fastad.library.views import asarray, ravel
-from fastad.primitives import extents, indexing
+from fastad.library.views import array, asarray, check_cast, flattened, ravel
+from fastad.primitives import indexing
 from fastad.primitives.shape import reshape
 
 
@@ -72,19 +72,14 @@ def concatenate(
     dtype = getattr(out, "dtype", dtype)
     target = result_type(*parts) if dtype is None else as_dtype(dtype)
     for part in parts:
-        is_weak = part.python_type in (int, float) and result_type(part, target.type()) == target
-        if not (is_weak or np.can_cast(part.dtype, target, casting)):
-            raise TypeError(
-                f"Cannot cast array data from {part.dtype!r} to {target!r} according to the rule "
-                f"{casting!r}"
-            )
+        check_cast(part, target, casting)
     values = [value_as(part, target) for part in parts]
     if axis is None:
-        axis, values = 0, [reshape(x, (extents.product(x.shape),)) for x in values]
+        axis, values = 0, [flattened(x) for x in values]
     if not values[0].ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     value = join(values, as_axis(axis, values[0].ndim))
-    is_plain = all(part.is_in_c_order for part in parts)
+    is_plain = all(map(is_row_major, parts))
     return deliver(fresh(value) if is_plain else of_unknown_layout(value), out)
 
 
@@ -154,7 +149,7 @@ def block(arrays: Any) -> Tracer:
         return concatenate([assembled(item, level - 1) for item in blocks], -level)
 
     result = assembled(arrays, depth)
-    return result if depth else fresh(result.value)
+    return result if depth else array(result)
 
 
 @replaces(np.array_split)

@@ -97,7 +97,7 @@ def _with_row(rows: Value, position: Extent, row: Value) -> Value:
 def _along(rows: Value, axis: int, dtype: Any) -> Tracer:
     axis = as_axis(axis, rows.ndim)
     value = move_axis(rows if dtype is None else ew.cast(rows, as_dtype(dtype)), 0, axis)
-    return of_unknown_layout(value) if axis else fresh(value)
+    return of_unknown_layout(value) if axis or value.ndim > 2 else fresh(value)
 
 
 @replaces(np.linspace)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.storage import Reshaped, Sliced
-from fastad.capture.table import method
+from fastad.capture.table import METHODS, method
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, length
+from fastad.errors import unsupported
 from fastad.ir import BOOL, INDEX, Access, Extent, Shape, Span, Value, bind, constant
 from fastad.ir.types import selected_shape
+from fastad.library.layout import is_row_major, of_unknown_layout
 from fastad.library.operands import (
     as_array,
     broadcast_shapes,
@@ -22,17 +24,41 @@ from fastad.library.operands import (
     shape_text,
     value_as,
 )
+from fastad.library.views import converted
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.effects import out_of_bounds, wrap_index
-from fastad.primitives.indexing import POSITIONS, put, take
+from fastad.primitives.indexing import POSITIONS, along, put, take
 from fastad.primitives.reduction import reduce
-from fastad.primitives.shape import inverse, permute, reshape
+from fastad.primitives.shape import broadcast, inverse, permute, reshape
 
+_MOST = 2**63 - 1
 _VALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
     "boolean arrays are valid indices"
 )
+
+
+def section(x: Value, axis: int, start: Extent, count: Extent, step: int = 1) -> Value:
+    """Slice along one axis, within its bounds."""
+    return take(x, along(x.shape, axis, Span(start, count, step)))
+
+
+def gather(x: Value, index: Value, axis: int) -> Value:
+    """Replace one axis by the axes of an array of indices, which are within its bounds."""
+    last = axis + index.ndim
+    order = (*range(index.ndim, last), *range(index.ndim), *range(last, x.ndim + index.ndim - 1))
+    return permute(take(x, along(x.shape, axis, index)), order)
+
+
+def unravel(flat: Value, shape: Shape) -> list[Value]:
+    """Return the index on each axis of the elements at some positions in C order."""
+    indices: list[Value] = []
+    for extent in shape[:0:-1]:
+        size = expand(extents.as_value(extent), flat.shape)
+        indices.insert(0, ew.remainder(flat, size))
+        flat = ew.floor_divide(flat, size)
+    return [flat, *indices]
 
 
 def true_positions(mask: Tracer) -> list[Value]:
@@ -44,23 +70,28 @@ def true_positions(mask: Tracer) -> list[Value]:
     known = trace.scope.positions
     if value not in known:
         flat = reshape(value, (extents.product(value.shape),))
-        remaining = bind(POSITIONS, flat, count=reduce(ew.cast(flat, INDEX)))
-        known[value] = []
-        for extent in value.shape[:0:-1]:
-            size = expand(extents.as_value(extent), remaining.shape)
-            known[value].insert(0, ew.remainder(remaining, size))
-            remaining = ew.floor_divide(remaining, size)
-        known[value].insert(0, remaining)
+        count = reduce(ew.cast(flat, INDEX))
+        known[value] = unravel(bind(POSITIONS, flat, count=count), value.shape)
     return known[value]
+
+
+def _as_int64(index: Tracer) -> Value:
+    """Cast an index, so that one too large to fit stays out of range instead of turning negative."""
+    return ew.cast(
+        ew.minimum(index.value, _MOST) if index.dtype == np.uint64 else index.value, INDEX
+    )
 
 
 def checked_index(index: Any, extent: Extent, axis: int) -> int | Value:
     """Return an integer or an integer array as an index that is in range and not negative."""
     trace = current()
+    if isinstance(index, int):
+        if isinstance(extent, int) and -extent <= index < extent:
+            return index % extent
+        if abs(index) > _MOST:
+            raise IndexError("cannot fit 'int' into an index-sized integer")
     if isinstance(index, Tracer):
-        value = ew.cast(index.value, INDEX)
-        if index.dtype == np.uint64:
-            value = ew.cast(ew.minimum(index.value, 2**63 - 1), INDEX)
+        value = _as_int64(index)
         if not (isinstance(extent, int) and trace.is_constant(value)):
             return wrap_index(value, extent, axis)
         known = trace.examples[value]
@@ -97,7 +128,7 @@ def _span(part: slice, extent: Extent) -> Span:
     def clamped(x: Any, default: Value) -> Value:
         if x is None:
             return default
-        index = value_as(x, INDEX)
+        index = _as_int64(x) if isinstance(x, Tracer) else constant(min(max(x, -_MOST), _MOST))
         index = ew.where(ew.less(index, 0), ew.add(index, size), index)
         return ew.minimum(ew.maximum(index, low), high)
 
@@ -129,12 +160,14 @@ def _entries(x: Tracer, key: Any) -> list[Any]:
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, list | tuple | range) and not len(part):
             part = np.zeros(0, INDEX)
-        if isinstance(part, float | np.floating | str):
+        if isinstance(part, float | complex | np.inexact | str | bytes | dict | set):
             raise IndexError(_VALID)
         if isinstance(part, int | np.integer) and not isinstance(part, bool):
             part = int(part)
         elif not (part is None or part is ... or isinstance(part, slice)):
             part = as_array(part)
+            if part.dtype.kind == "f" and part.kind is not Kind.ARRAY:
+                raise IndexError(_VALID)
             if part.dtype.kind == "f":
                 raise IndexError("arrays used as indices must be of integer (or boolean) type")
         parts.append(part)
@@ -198,7 +231,7 @@ def resolve(x: Tracer, key: Any) -> Selection:
             e if isinstance(e, Span) else expand(extents.as_value(e), indexed) for e in access
         ]
         if all(isinstance(entry, Span) for entry in access):
-            raise IndexError("a lone True or False as an index cannot be traced; use None")
+            raise unsupported("a boolean scalar cannot be this index", "Use np.atleast_1d first.")
 
     # NumPy puts the index arrays' axes where they stood if they are adjacent, and else first.
     adjacent = index_places and index_places[-1][0] - index_places[0][0] < len(index_places)
@@ -212,17 +245,35 @@ def resolve(x: Tracer, key: Any) -> Selection:
     return Selection(tuple(access), order, shape, not gathers, is_element, sources)
 
 
+def _without_scalar_masks(x: Tracer, key: Any) -> tuple[Tracer, Any]:
+    """Restate each boolean scalar in a key as a mask over a new axis of length 1."""
+    given = key if isinstance(key, tuple) else (key,)
+    if not any(isinstance(p, bool | np.bool_) or (_is_mask(p) and not p.ndim) for p in given):
+        return x, key
+    parts = _entries(x, key)
+    widened: list[Any] = []
+    for place, part in enumerate(parts):
+        if _is_mask(part) and not part.ndim:
+            parts[place] = Tracer(reshape(part.value, (1,)))
+            widened.append(None)
+        elif part is not None and part is not ...:
+            widened += [slice(None)] * (part.ndim if _is_mask(part) else 1)
+    return getitem(x, tuple(widened)), tuple(parts)
+
+
 @method("__getitem__")
 def getitem(x: Tracer, key: Any) -> Tracer:
     if x.kind is Kind.PYTHON_SCALAR:
         raise TypeError(f"'{x.python_type.__name__}' object is not subscriptable")
+    x, key = _without_scalar_masks(x, key)
     chosen = resolve(x, key)
     if chosen.is_element or not chosen.is_view:
         value = reshape(permute(take(x.value, chosen.access), chosen.order), chosen.shape)
-        result = Tracer(value, None if chosen.is_element else Kind.ARRAY)
-        if result.ndim > 1 and not isinstance(chosen.access[-1], Value) and chosen.order[0]:
-            result.steps = None
-        return result
+        if chosen.is_element:
+            return Tracer(value)
+        # NumPy stores the index arrays' axes first, wherever they then appear.
+        is_plain = list(chosen.order) == sorted(chosen.order) and is_row_major(x)
+        return Tracer(value, Kind.ARRAY) if is_plain else of_unknown_layout(value)
     steps, access = None, list[Any](chosen.access)
     if x.steps is not None:
         steps = tuple(0 if k is None else x.steps[k] * access[k].step for k in chosen.sources)
@@ -234,33 +285,48 @@ def getitem(x: Tracer, key: Any) -> Tracer:
     )
 
 
-def _assignable(new: Any, dtype: np.dtype, ndim: int) -> Value:
-    value = value_as(new, dtype)
-    while value.ndim > ndim and value.shape[0] == 1:
+def assignable(new: Any, dtype: np.dtype, shape: Shape) -> Value:
+    """Return what an assignment stores in a region of the given dtype and shape."""
+    if isinstance(new, Tracer) and new.python_type is float and dtype.kind in "iu":
+        # NumPy converts it as `int` does, which raises on NaN where a cast would make up a number.
+        new = METHODS["to_int"](new)
+    value = value_as(converted(new, dtype), dtype)
+    while value.ndim > len(shape) and same_extent(value.shape[0], 1):
         value = reshape(value, value.shape[1:])
-    return value
+    return expand(value, shape)
 
 
-def update(x: Tracer, key: Any, new: Any, combine: str | None = None) -> None:
-    """Do `x[key] = new`, or with `combine`, what `ufunc.at` does."""
+def _update(x: Tracer, key: Any, new: Any) -> None:
     chosen = resolve(x, key)
-    if chosen.is_element and combine is None and as_array(new).ndim:
-        raise ValueError("setting an array element with a sequence.")
-    value = expand(_assignable(new, x.dtype, len(chosen.shape)), chosen.shape)
+    if chosen.is_element and not isinstance(new, int | float) and as_array(new).ndim:
+        # NumPy decides, since its versions differ on arrays with one element.
+        sample = np.zeros([min(int(n), 2) for n in as_array(new).shape])
+        np.zeros(1)[0] = sample if isinstance(new, Tracer) else sample.tolist()
     stored = selected_shape(chosen.access)
+    value = assignable(new, x.dtype, chosen.shape)
     value = reshape(value, tuple(stored[axis] for axis in chosen.order))
-    x.assign(put(x.value, permute(value, inverse(chosen.order)), chosen.access, combine))
+    x.assign(put(x.value, permute(value, inverse(chosen.order)), chosen.access))
+
+
+def _update_where(x: Tracer, mask: Tracer, new: Any) -> None:
+    """Store one value in all the selected places. That needs no list of them, and so it fuses."""
+    _check_mask(mask, x.extents, 0)
+    chosen = broadcast(reshape(mask.value, x.extents[: mask.ndim]), x.extents, range(mask.ndim))
+    value = assignable(new, x.dtype, x.extents[mask.ndim :])
+    x.assign(ew.where(chosen, expand(value, x.extents), x.value))
 
 
 @method("__setitem__")
 def setitem(x: Tracer, key: Any, new: Any) -> None:
     if x.kind is not Kind.ARRAY:
         raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
-    if _is_mask(key) and key.ndim <= x.ndim and as_array(new).ndim <= x.ndim - key.ndim:
-        # One value for all the selected places needs no list of them, and so it fuses.
-        _check_mask(key, x.extents, 0)
-        mask = reshape(key.value, x.extents[: key.ndim] + (1,) * (x.ndim - key.ndim))
-        value = expand(value_as(new, x.dtype), x.extents[key.ndim :])
-        x.assign(ew.where(expand(mask, x.extents), expand(value, x.extents), x.value))
-    else:
-        update(x, key, new)
+    if _is_mask(key) and key.ndim <= x.ndim:
+        ndim = as_array(new).ndim
+        if ndim <= x.ndim - key.ndim:
+            return _update_where(x, key, new)
+        if ndim > 1 and key.ndim == x.ndim:
+            raise TypeError(
+                "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "
+                f"input has {ndim} dimensions"
+            )
+    return _update(*_without_scalar_masks(x, key), new)
