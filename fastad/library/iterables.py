@@ -12,7 +12,7 @@ from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer, is_supported
 from fastad.ir import FLOAT, INDEX
 from fastad.library.choices import choose
-from fastad.library.operands import result_type, same_extent
+from fastad.library.operands import packed_form, result_type, same_extent
 from fastad.library.operators import is_python_number, python_type
 
 # Set where the type of a result matters as much as its value, so `max(x, 0)` must branch.
@@ -23,7 +23,8 @@ def _as_one_array(items: Any) -> tuple[Tracer | None, Kind | None]:
     """Return the array that holds an iterable's items, if there is one, and the items' kind."""
     if isinstance(items, Tracer) and items.ndim:
         return items, None
-    return getattr(items, "packed", None), Kind.PYTHON_SCALAR
+    packed = packed_form(items)
+    return packed if packed is not None and packed.dtype == FLOAT else None, Kind.PYTHON_SCALAR
 
 
 def _is_scalar(x: Any) -> bool:
@@ -37,7 +38,7 @@ def _is_scalar(x: Any) -> bool:
 @replaces(builtins.sum)
 def total(items: Any, /, start: Any = 0) -> Any:
     array, kind = _as_one_array(items)
-    if array is None or not _is_scalar(start) or (kind and array.dtype != FLOAT):
+    if array is None or not _is_scalar(start):
         return builtins.sum(items, start)
     if array.extents[0] == 0 or (array.ndim > 1 and same_extent(array.extents[0], 0)):
         return start

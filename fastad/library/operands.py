@@ -29,6 +29,15 @@ def as_dtype(dtype: Any) -> np.dtype:
     return result.newbyteorder("=") if not result.isnative else result
 
 
+def packed_form(x: Any) -> Tracer | None:
+    """Return the array that holds the items of a long list of floats, or of a Series."""
+    return (
+        x.packed
+        if hasattr(type(x), "packed") and type(x).__module__.startswith("fastad.")
+        else None
+    )
+
+
 def as_array(x: Any) -> Tracer:
     """Return a tracer for anything array-like. A tracer, even of a scalar, is returned as it is."""
     if isinstance(x, Tracer):
@@ -38,7 +47,7 @@ def as_array(x: Any) -> Tracer:
         if isinstance(array, Opaque):
             raise unsupported_dtype(array.fastad_example.dtype)
         return array
-    if (packed := getattr(x, "packed", None)) is not None:
+    if (packed := packed_form(x)) is not None:
         return Tracer(packed.value)
     if isinstance(x, list | tuple) and not is_plain(x):
         return _from_nested(x)
@@ -64,11 +73,11 @@ def is_numeric(*operands: Any) -> bool:
     """Whether `as_array` takes them all. A function given text, say, should decline instead."""
     for x in operands:
         if isinstance(x, list | tuple):
-            fits = getattr(x, "packed", None) is not None or is_numeric(*x)
+            fits = packed_form(x) is not None or is_numeric(*x)
         elif isinstance(x, np.generic | np.ndarray):
             fits = is_supported(x.dtype)
         else:
-            fits = isinstance(x, Tracer | int | float | range)
+            fits = isinstance(x, Tracer | int | float | range) or packed_form(x) is not None
         if not fits:
             return False
     return True
@@ -80,7 +89,7 @@ def held_constant(x: Tracer) -> Tracer:
 
 
 def promotion_type(x: Any) -> Any:
-    """Return the dtype that an operand promotes as, or `int` or `float` for a weak Python scalar."""
+    """Return the dtype that an operand promotes as, or `int` or `float` for a Python scalar."""
     if type(x) in (int, float):
         return type(x)
     array = as_array(x)

@@ -70,17 +70,21 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
     return Tracer(RULES[ufunc](a, b), Kind.PYTHON_SCALAR)
 
 
+def _is_for_the_sequence(name: str, number: Any, other: Any) -> bool:
+    """Whether Python would repeat a sequence, or raise, where an array would broadcast."""
+    if not isinstance(other, list | tuple | range):
+        return False
+    return number.kind is Kind.PYTHON_SCALAR or (number.kind is Kind.NUMPY_SCALAR and name == "mul")
+
+
 def _binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     def apply(x: Any, y: Any) -> Any:
         if isinstance(x, Opaque) or isinstance(y, Opaque):
             return call_unlisted(getattr(operator, f"__{name}__"), (x, y), {})
         if not (isinstance(x, _OPERANDS) and isinstance(y, _OPERANDS)):
             return NotImplemented
-        for number, other in ((x, y), (y, x)):
-            if isinstance(other, list | tuple | range) and number.kind is not Kind.ARRAY:
-                # Python then repeats the sequence, or raises, as it would for the real number.
-                if number.kind is Kind.PYTHON_SCALAR or name == "mul":
-                    return NotImplemented
+        if _is_for_the_sequence(name, x, y) or _is_for_the_sequence(name, y, x):
+            return NotImplemented
         if is_python_number(x) and is_python_number(y):
             return _python_arithmetic(name, ufunc, x, y)
         return dispatch(ufunc, (x, y), {})

@@ -19,6 +19,7 @@ from fastad.library.operands import (
     value_as,
 )
 from fastad.library.operators import to_int
+from fastad.primitives.reduction import reduce
 
 
 @replaces(np.round, np.around)
@@ -49,7 +50,7 @@ def round_builtin(x: Tracer, ndigits: Any = None) -> Any:
     if not hasattr(x.python_type, "__round__"):
         raise TypeError(f"type {x.python_type.__name__} doesn't define __round__ method")
     if ndigits is None:
-        return to_int(np.rint(x) if x.dtype.kind == "f" else x)
+        return to_int(as_array(np.rint(x)) if x.dtype.kind == "f" else x)
     if x.kind is not Kind.PYTHON_SCALAR:
         return around(x, ndigits)
     # Python rounds the exact decimal expansion, which scaling by a power of ten does not.
@@ -69,10 +70,14 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any =
     return result | (np.isnan(x) & np.isnan(y)) if equal_nan else result
 
 
+def _all(truths: Tracer) -> Tracer:
+    return Tracer(reduce(truths.value, None, "minimum"), Kind.PYTHON_SCALAR)
+
+
 @replaces(np.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     close = isclose(a, b, rtol, atol, equal_nan)
-    return close if close is NotImplemented else Tracer(np.all(close).value, Kind.PYTHON_SCALAR)
+    return close if close is NotImplemented else _all(close)
 
 
 @replaces(np.array_equal)
@@ -83,7 +88,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     if not same_shape(x.extents, y.extents):
         return False
     equal = (x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y
-    return Tracer(np.all(equal).value, Kind.PYTHON_SCALAR)
+    return _all(equal)
 
 
 @replaces(np.isposinf)

@@ -12,8 +12,9 @@ from fastad.capture.syntax import refuse_inside_try
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import FLOAT, Value, constant
-from fastad.library.operands import as_array, held_constant, same_extent, value_as
+from fastad.library.operands import as_array, held_constant, packed_form, same_extent, value_as
 from fastad.library.python import as_float, as_int
+from fastad.library.ufuncs import RULES
 from fastad.primitives import elementwise as ew
 from fastad.primitives.control import while_loop
 from fastad.primitives.effects import check
@@ -54,8 +55,8 @@ _ONE, _TWO = range(1, 2), range(2, 3)
 _TOTAL: dict[str, Callable[..., Value]] = {
     **{"atan": ew.arctan, "asinh": ew.arcsinh, "tanh": ew.tanh, "cbrt": ew.cbrt},
     **{"fabs": ew.absolute, "isnan": ew.isnan, "isinf": ew.isinf, "isfinite": ew.isfinite},
-    "degrees": lambda x: ew.multiply(x, 180 / math.pi),
-    "radians": lambda x: ew.multiply(x, math.pi / 180),
+    "degrees": RULES[np.degrees],
+    "radians": RULES[np.radians],
 }
 _PARTIAL: dict[str, Callable[..., Value]] = {
     **{"sqrt": ew.sqrt, "exp": ew.exp, "exp2": ew.exp2, "expm1": ew.expm1},
@@ -108,7 +109,7 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
 def _vector(numbers: Any) -> Tracer:
     """Return the items of an iterable as one float64 array."""
     is_array = isinstance(numbers, Tracer) and numbers.ndim == 1
-    if not is_array and getattr(numbers, "packed", None) is None:
+    if not is_array and packed_form(numbers) is None:
         numbers = [Tracer(_real(x)) for x in numbers]
     return Tracer(value_as(as_array(numbers), FLOAT))
 

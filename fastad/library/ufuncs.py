@@ -9,9 +9,10 @@ import numpy as np
 from fastad.capture.dispatch import as_traced, is_plain
 from fastad.capture.mirrors import original_of
 from fastad.capture.table import replaces
-from fastad.capture.tracer import Kind, Tracer, is_supported
+from fastad.capture.tracer import Tracer, is_supported
 from fastad.errors import unsupported
 from fastad.ir import BOOL, FLOAT, INDEX, Value, bind
+from fastad.library.layout import as_order, fresh, of_unknown_layout
 from fastad.library.operands import (
     as_array,
     as_dtype,
@@ -58,7 +59,19 @@ def _replacement(ufunc: np.ufunc) -> Callable[..., Any]:
             raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs, but got {len(args)}")
         out = args[ufunc.nin :] or out
         outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
-        return apply(ufunc, args[: ufunc.nin], outs, where, original_of(dtype), casting)
+        inputs, layout = args[: ufunc.nin], as_order(order, "K")
+        if out is ...:
+            raise unsupported("out=... cannot be traced", "Wrap the result in np.asarray instead.")
+        if len(outs) != ufunc.nout:
+            raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+        result = apply(ufunc, inputs, outs, where, original_of(dtype), casting)
+        if layout != "K" and out is None and isinstance(result, Tracer) and result.ndim > 1:
+            # A view, since the layout that a fresh result would inherit does not apply.
+            is_known = layout in "CF"
+            return (fresh(result.value, layout) if is_known else of_unknown_layout(result.value))[
+                ...
+            ]
+        return result
 
     return call
 
@@ -84,9 +97,9 @@ def apply(
     dtypes = list(ufunc.resolve_dtypes(given, **options))
     if getattr(TABLE.get(ufunc.__name__), "predicate", False) and int in given[: ufunc.nin]:
         # A Python int need not fit the other operand's dtype to be compared with it.
-        dtypes = [
-            INDEX if d == object or (d.kind in "iu" and d.itemsize < 8) else d for d in dtypes
-        ]
+        dtypes = [INDEX if d.kind in "Oiu" and d != np.uint64 else d for d in dtypes]
+        if dtypes[0].kind in "iu" and not all(_surely_fits(x, dtypes[0]) for x in inputs):
+            return NotImplemented
     if not all(map(is_supported, dtypes)) or len(set(dtypes[: ufunc.nin])) > 1:
         return NotImplemented
 
@@ -103,11 +116,18 @@ def apply(
     return tuple(delivered) if ufunc.nout > 1 else delivered[0]
 
 
+def _surely_fits(x: Any, dtype: np.dtype) -> bool:
+    if type(x) is int:
+        return np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
+    return dtype == INDEX or promotion_type(x) is not int
+
+
 def _masked(mask: Value, result: Value, out: Any) -> Value:
     if mask.dtype != BOOL:
         raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
-    if not isinstance(out, Tracer) or out.kind is not Kind.ARRAY:
-        raise unsupported("where= without out= leaves elements undefined", "Pass an out= array.")
+    if not isinstance(out, Tracer):
+        # NumPy leaves the other elements undefined. Here they are zero, as those of np.empty are.
+        return ew.where(mask, result, 0)
     return ew.where(mask, ew.cast(result, out.dtype), expand(out.value, mask.shape))
 
 
