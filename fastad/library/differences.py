@@ -14,15 +14,14 @@ from fastad.library.joining import concatenate
 from fastad.library.operands import as_array, as_axis, expand
 from fastad.library.sizes import larger, minus, with_extent
 from fastad.library.subscripts import section
+from fastad.library.ufunc_reduce import NOT_GIVEN
 from fastad.library.views import asarray, ravel
 from fastad.primitives import elementwise as ew
-
-_NOT_GIVEN: Any = np._NoValue  # type: ignore[attr-defined]
 
 
 @replaces(np.diff)
 def diff(
-    a: Any, n: int = 1, axis: int = -1, prepend: Any = _NOT_GIVEN, append: Any = _NOT_GIVEN
+    a: Any, n: int = 1, axis: int = -1, prepend: Any = NOT_GIVEN, append: Any = NOT_GIVEN
 ) -> Any:
     n = operator.index(n)
     if n == 0:
@@ -33,7 +32,7 @@ def diff(
     if not x.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = as_axis(axis, x.ndim)
-    parts = [as_array(part) for part in (prepend, x, append) if part is not _NOT_GIVEN]
+    parts = [as_array(part) for part in (prepend, x, append) if part is not NOT_GIVEN]
     row = with_extent(x.extents, axis, 1)
     value = concatenate([p if p.ndim else Tracer(expand(p.value, row)) for p in parts], axis).value
     difference = ew.not_equal if value.dtype == BOOL else ew.subtract

@@ -45,7 +45,7 @@ def put_cycled(x: Tracer, key: Any, values: Any) -> None:
 
 @attribute("flat")
 class Flat:
-    """What `ndarray.flat` gives: a sequence of the elements that reads copies and writes through."""
+    """What `ndarray.flat` gives: the elements in C order. Reads copy, and writes go through."""
 
     def __init__(self, base: Tracer) -> None:
         self.base, self.index = base, 0

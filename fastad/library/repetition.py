@@ -15,7 +15,8 @@ from fastad.library.axes import with_leading_axes
 from fastad.library.joining import join
 from fastad.library.layout import fresh, is_row_major, of_unknown_layout
 from fastad.library.operands import as_array, as_axis, expand, same_extent
-from fastad.library.sizes import as_size, as_sizes, larger, with_extent
+from fastad.library.picking import along_or_flat
+from fastad.library.sizes import as_size, as_sizes, larger, times, with_extent
 from fastad.library.subscripts import gather, section
 from fastad.library.views import flattened
 from fastad.primitives import elementwise as ew
@@ -34,7 +35,7 @@ def _copies(x: Value, axis: int, count: Extent, interleaved: bool) -> Value:
     new = axis + interleaved
     kept = [k for k in range(x.ndim + 1) if k != new]
     spread = broadcast(x, (*x.shape[:new], count, *x.shape[new:]), kept)
-    return reshape(spread, with_extent(x.shape, axis, extents.times(x.shape[axis], count)))
+    return reshape(spread, with_extent(x.shape, axis, times(x.shape[axis], count)))
 
 
 @replaces(np.tile)
@@ -74,10 +75,7 @@ def _owners(counts: Value) -> Value:
 @replaces(np.repeat)
 @method("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
-    x, counts = as_array(a).value, as_array(repeats)
-    if axis is None or not x.ndim:
-        x, axis = flattened(x), axis or 0
-    axis = as_axis(axis, x.ndim)
+    (x, axis), counts = along_or_flat(a, axis), as_array(repeats)
     if counts.ndim > 1:
         raise ValueError("object too deep for desired array")
     if counts.dtype.kind == "f" and counts is repeats and counts.python_type is np.ndarray:

@@ -10,7 +10,9 @@ import numpy as np
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 from fastad.ir import INDEX, Extent, Shape, Value
+from fastad.library.sharing import shared
 from fastad.primitives import elementwise as ew
+from fastad.primitives import extents
 from fastad.primitives.effects import check
 
 
@@ -27,19 +29,34 @@ def follows_a_length(value: Value) -> bool:
     return False
 
 
+def as_index(number: Any) -> int:
+    if isinstance(number, Tracer) and not number.ndim and number.dtype.kind == "f":
+        raise TypeError(
+            f"'{number.python_type.__name__}' object cannot be interpreted as an integer"
+        )
+    return operator.index(number)
+
+
 def as_integer(number: Any) -> Extent:
     """Return an integer that shapes an array. The trace is specialised to all but lengths."""
     is_integer = isinstance(number, Tracer) and not number.ndim and number.dtype == INDEX
-    return number.value if is_integer and follows_a_length(number.value) else operator.index(number)
+    if is_integer and follows_a_length(number.value):
+        return number.value if number.value in current().extents else shared(number.value)
+    return as_index(number)
+
+
+def check_size(extent: Extent, complaint: str) -> None:
+    """Raise `ValueError` if an extent is negative: now, or else at run time."""
+    if isinstance(extent, int):
+        if extent < 0:
+            raise ValueError(complaint)
+    else:
+        check(ew.greater_equal(extent, 0), ValueError, complaint)
 
 
 def as_size(size: Any, complaint: str = "negative dimensions are not allowed") -> Extent:
     extent = as_integer(size)
-    if isinstance(extent, int):
-        if extent < 0:
-            raise ValueError(complaint)
-    elif extent not in current().extents:
-        check(ew.greater_equal(extent, 0), ValueError, complaint)
+    check_size(extent, complaint)
     return extent
 
 
@@ -50,19 +67,24 @@ def as_sizes(shape: Any) -> Shape:
 def minus(x: Extent, y: Extent) -> Extent:
     if isinstance(x, int) and isinstance(y, int):
         return x - y
-    return x if y == 0 else ew.subtract(x, y)
+    return x if y == 0 else shared(ew.subtract(x, y))
+
+
+def times(x: Extent, y: Extent) -> Extent:
+    product = extents.times(x, y)
+    return product if isinstance(product, int) or product in (x, y) else shared(product)
 
 
 def smaller(x: Extent, y: Extent) -> Extent:
     if isinstance(x, int) and isinstance(y, int):
         return min(x, y)
-    return x if x is y else ew.minimum(x, y)
+    return x if x is y else shared(ew.minimum(x, y))
 
 
 def larger(x: Extent, y: Extent) -> Extent:
     if isinstance(x, int) and isinstance(y, int):
         return max(x, y)
-    return x if x is y else ew.maximum(x, y)
+    return x if x is y else shared(ew.maximum(x, y))
 
 
 def with_extent(shape: Shape, axis: int, *extents: Extent) -> Shape:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from fastad.capture.storage import Reshaped, Sliced
-from fastad.capture.table import METHODS, method
+from fastad.capture.table import method
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, length
 from fastad.errors import unsupported
@@ -24,6 +23,8 @@ from fastad.library.operands import (
     shape_text,
     value_as,
 )
+from fastad.library.sharing import shared
+from fastad.library.sizes import as_index, larger, minus
 from fastad.library.views import converted
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
@@ -63,7 +64,7 @@ def unravel(flat: Value, shape: Shape) -> list[Value]:
 
 def true_positions(mask: Tracer) -> list[Value]:
     """Return the index arrays of a mask's true elements, as `np.nonzero` does."""
-    trace, value = current(), ew.cast(mask.value, BOOL)
+    trace, value = current(), shared(ew.cast(mask.value, BOOL))
     if trace.is_constant(value):
         return [constant(indices) for indices in np.nonzero(trace.examples[value])]
     # The same mask then selects the same count, with no comparison at run time.
@@ -76,7 +77,7 @@ def true_positions(mask: Tracer) -> list[Value]:
 
 
 def _as_int64(index: Tracer) -> Value:
-    """Cast an index, so that one too large to fit stays out of range instead of turning negative."""
+    """Cast an index. One too large to fit stays out of range, instead of turning negative."""
     return ew.cast(
         ew.minimum(index.value, _MOST) if index.dtype == np.uint64 else index.value, INDEX
     )
@@ -107,21 +108,33 @@ def checked_index(index: Any, extent: Extent, axis: int) -> int | Value:
     return constant(known % extent) if (known < 0).any() else value
 
 
+def _trimmed(extent: Extent, start: Any, stop: Any) -> Span | None:
+    """Return the span of a slice that cuts a fixed number of elements off each end, or None."""
+    if isinstance(start, Tracer) or isinstance(stop, Tracer) or (stop is not None and stop >= 0):
+        return None
+    front, back = start or 0, -(stop or 0)
+    if front < 0 or front + back > _MOST:
+        return None
+    return Span(front, larger(minus(extent, front + back), 0) if front + back else extent)
+
+
 def _span(part: slice, extent: Extent) -> Span:
     def bound(x: Any) -> Any:
         if isinstance(x, Tracer) and not x.ndim and x.dtype.kind in "iu":
             return int(x) if current().is_constant(x.value) else x
-        return x if x is None else operator.index(x)
+        return x if x is None else as_index(x)
 
     start, stop = bound(part.start), bound(part.stop)
-    step = 1 if part.step is None else operator.index(part.step)
+    step = 1 if part.step is None else as_index(part.step)
     if isinstance(extent, int) and not (isinstance(start, Tracer) or isinstance(stop, Tracer)):
         positions = range(extent)[start:stop:step]
         return Span(positions.start if positions else 0, len(positions), step)
     if step == 0:
         raise ValueError("slice step cannot be zero")
-    if start is None and stop is None and step == 1:
-        return Span(0, extent)
+    if start is None and stop is None and step == -1:
+        return Span(larger(minus(extent, 1), 0), extent, -1)
+    if step == 1 and (span := _trimmed(extent, start, stop)):
+        return span
     size = extents.as_value(extent)
     low, high = (constant(0, INDEX), size) if step > 0 else (constant(-1, INDEX), ew.add(size, -1))
 
@@ -138,7 +151,7 @@ def _span(part: slice, extent: Extent) -> Span:
     )
     gap = ew.maximum(ew.subtract(last, first) if step > 0 else ew.subtract(first, last), 0)
     count = gap if abs(step) == 1 else ew.floor_divide(ew.add(gap, abs(step) - 1), abs(step))
-    return Span(ew.maximum(first, 0), count, step)
+    return Span(ew.maximum(first, 0), shared(count), step)
 
 
 @dataclass
@@ -198,7 +211,7 @@ def _check_mask(mask: Tracer, shape: Shape, first_axis: int) -> None:
 
 
 def resolve(x: Tracer, key: Any) -> Selection:
-    parts, access, index_shapes = _entries(x, key), list[Any](), []
+    parts, access, index_shapes = _entries(x, key), list[Any](), list[Shape]()
     sources: list[int | None] = []
     index_places, gathers = [], False
     for place, part in enumerate(parts):
@@ -287,9 +300,6 @@ def getitem(x: Tracer, key: Any) -> Tracer:
 
 def assignable(new: Any, dtype: np.dtype, shape: Shape) -> Value:
     """Return what an assignment stores in a region of the given dtype and shape."""
-    if isinstance(new, Tracer) and new.python_type is float and dtype.kind in "iu":
-        # NumPy converts it as `int` does, which raises on NaN where a cast would make up a number.
-        new = METHODS["to_int"](new)
     value = value_as(converted(new, dtype), dtype)
     while value.ndim > len(shape) and same_extent(value.shape[0], 1):
         value = reshape(value, value.shape[1:])

@@ -28,7 +28,7 @@ from fastad.library.operands import (
     shape_text,
     value_as,
 )
-from fastad.library.sizes import as_integer
+from fastad.library.sizes import as_integer, check_size
 from fastad.primitives import extents
 from fastad.primitives import shape as shapes
 from fastad.primitives.elementwise import cast
@@ -84,9 +84,17 @@ def array(
 
 
 def converted(items: Any, dtype: np.dtype) -> Any:
-    """Convert constants straight to a dtype, as NumPy does: exactly, or else with an error."""
-    is_listed = isinstance(items, list | tuple | range | int | float)
-    return np.array(items, dtype) if is_listed and is_plain(items) else items
+    """Convert Python's numbers straight to a dtype, as NumPy does: exactly, or with an error."""
+    if isinstance(items, list | tuple | range | int | float) and is_plain(items):
+        return np.array(items, dtype)
+    if dtype.kind not in "iu":
+        return items
+    if isinstance(items, list | tuple):
+        return [Tracer(value_as(converted(item, dtype), dtype)) for item in items]
+    if isinstance(items, Tracer) and items.python_type is float:
+        # `int` raises on NaN, where a cast would make up a number.
+        return METHODS["to_int"](items)
+    return items
 
 
 def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = None) -> Tracer:
@@ -169,7 +177,10 @@ def astype(
 def _inferred(x: Tracer, shape: Any) -> Shape:
     """Return the shape that `reshape` is asked for, with any -1 worked out."""
     sizes: list[Extent] = [as_integer(n) for n in (shape if np.iterable(shape) else [shape])]
-    unknown = [axis for axis, n in enumerate(sizes) if length(n) < 0]
+    unknown = [axis for axis, n in enumerate(sizes) if isinstance(n, int) and n < 0]
+    for n in sizes:
+        if isinstance(n, Value):
+            check_size(n, "a computed length is negative; to have it inferred, write -1")
     if len(unknown) > 1:
         raise ValueError("can only specify one unknown dimension")
     total, asked = extents.product(x.extents), tuple(sizes)
@@ -218,7 +229,7 @@ def _unknown_layout(order: str) -> Exception:
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tracer:
     x = asarray(a)
     target = _inferred(x, shape)
-    if not target and as_array(a).kind is not Kind.ARRAY:
+    if not target and as_array(a).kind is Kind.NUMPY_SCALAR:
         return Tracer(x.value)
     if not _reads_by_rows(x, as_order(order, "C", "CFA")):
         return transpose(_reshaped(transpose(x), target[::-1], copy))
@@ -277,7 +288,7 @@ def transpose(a: Any, axes: Any = None) -> Tracer:
     order = tuple(range(x.ndim))[::-1] if axes is None else as_axes(axes, x.ndim)
     if len(order) != x.ndim:
         raise ValueError("axes don't match array")
-    if x.kind is not Kind.ARRAY:
+    if x.kind is Kind.NUMPY_SCALAR:
         return Tracer(x.value)
     steps = x.steps and tuple(x.steps[axis] for axis in order)
     return x.view(Permuted(order), tuple(x.extents[axis] for axis in order), steps)
