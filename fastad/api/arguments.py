@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any
+
+import numpy as np
 
 from fastad.api.subtrace import Subtrace, subtrace
 from fastad.capture import trees
+from fastad.capture.mirrors import Mirror
 from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
@@ -32,9 +36,15 @@ def differentiable(leaf: Any) -> Tracer:
     if tracer.dtype.kind != "f":
         raise TypeError(
             f"cannot differentiate with respect to an array of {tracer.dtype}; "
-            "convert it with .astype(float), or leave it out of argnums"
+            "convert it with .astype(float), leave it out of argnums, or give it the tangent None"
         )
     return tracer
+
+
+def is_label(node: Any) -> bool:
+    """Whether a node is plainly not a number, so that nobody expects a derivative for it."""
+    is_function = callable(node) and not isinstance(node, Opaque | Mirror)
+    return node is None or is_function or isinstance(node, str | bool | np.bool_ | np.dtype | Enum)
 
 
 def check_structure(tree: Any, is_argument: bool = True) -> None:
@@ -44,8 +54,7 @@ def check_structure(tree: Any, is_argument: bool = True) -> None:
     parts = trees.children(tree)
     for part in (parts or {}).values():
         check_structure(part, is_argument=False)
-    is_label = tree is None or isinstance(tree, str | bool) or callable(tree)
-    if parts is None and (is_argument or isinstance(tree, Opaque) or not is_label):
+    if parts is None and (is_argument or not is_label(tree)):
         kind = type(tree.fastad_example if isinstance(tree, Opaque) else tree)
         raise TypeError(
             f"cannot differentiate a {kind.__name__}; use floats and float arrays, or tuples, "
@@ -82,6 +91,23 @@ def trace_for_derivative(
     return traced, chosen if isinstance(argnums, tuple) else chosen[0], primals
 
 
+def trace_with_inputs(
+    function: Callable[..., Any], primals: tuple, positions: list[int], mode: str, has_aux: bool
+) -> tuple[Subtrace, list[Tracer]]:
+    """Trace with the leaves at some positions as inputs, and also return those."""
+    leaves = trees.leaves(primals)
+    inputs = [differentiable(leaves[k]) for k in positions]
+
+    def call(inner: list[Tracer]) -> Any:
+        replaced = dict(zip(positions, inner, strict=True))
+        filled = (replaced.get(k, leaf) for k, leaf in enumerate(leaves))
+        return function(*trees.refill(primals, filled, detached=False))
+
+    traced = subtrace(call, inputs, (*current().scope.modes, mode), has_aux)
+    check_structure(traced.result, is_argument=False)
+    return traced, inputs
+
+
 def tangents_for(tree: Any, tangents: Any, what: str) -> list[Any]:
     """Return the tangent of each leaf. `None` stands for zero, for a leaf or a whole branch."""
     return list(trees.matching(tree, tangents, what, spread=lambda part: part is None))
@@ -90,7 +116,6 @@ def tangents_for(tree: Any, tangents: Any, what: str) -> list[Any]:
 def as_tangent(tangent: Any, like: Value | ArrayType, what: str) -> Value:
     array = as_array(tangent)
     if not same_shape(array.extents, like.shape):
-        raise ValueError(
-            f"{what} has shape {shape_text(array.extents)}, but should have {shape_text(like.shape)}"
-        )
+        found, wanted = shape_text(array.extents), shape_text(like.shape)
+        raise ValueError(f"{what} has shape {found}, but should have {wanted}")
     return reshape(value_as(array, like.dtype), like.shape)

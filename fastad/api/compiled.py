@@ -21,8 +21,10 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def _cache_key(function: Any) -> Any:
     """Return what all calls that might share a trace have in common."""
     while not isinstance(function, types.FunctionType):
-        if isinstance(function, types.MethodType | functools.partial):
-            function = getattr(function, "__func__", None) or function.func
+        if isinstance(function, types.MethodType):
+            function = function.__func__
+        elif isinstance(function, functools.partial):
+            function = function.func
         elif hasattr(type(function), "_cache_key"):
             return function._cache_key
         else:

@@ -20,10 +20,12 @@ from fastad.capture.opaque import Opaque
 from fastad.capture.table import name_of
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.errors import unsupported
-from fastad.ir import ArrayType, Block, Value, bind_all
+from fastad.errors import unsupported, user_location
+from fastad.ir import ArrayType, Block, Value, bind_all, emit
+from fastad.ir.analysis import live_ops
 from fastad.library.operands import as_array
 from fastad.primitives.custom import CUSTOM, PULLBACK
+from fastad.primitives.effects import CHECK, WRAP_INDEX
 from fastad.primitives.shape import zeros_like
 
 Function = Callable[..., Any]
@@ -84,7 +86,6 @@ class _WithRules:
         rule: Block | str
         if self._backward is not None and (modes[-1] == "reverse" or self._jvp is None):
             rule = self._missing("forward", "defjvp") if modes[-1] == "forward" else call.vjp(body)
-            current().scope.needs_reverse_mode = True
         elif self._jvp is not None:
             rule = call.jvp(body)
         else:
@@ -188,6 +189,7 @@ class _Call:
                 return self.conform(given, self.tree, self.leaves, "a cotangent")
 
             pullback = self.trace(pull, [], body.results).block
+            _hoist_checks(pullback)
             tangents: list[Value] = [x.value for x in inner[len(self.leaves) :]]
             return [
                 *self.conform(result, body.result, body.results, "the result"),
@@ -195,6 +197,20 @@ class _Call:
             ]
 
         return self.trace(rule, self.leaves, self.leaves).block
+
+
+def _hoist_checks(pullback: Block) -> None:
+    """Test now what a backward rule assumed about its residuals, while a retrace can still help."""
+    varying, fixed = set(pullback.inputs), []
+    for op in pullback.ops:
+        if (op.is_pure or op.primitive in (CHECK, WRAP_INDEX)) and varying.isdisjoint(op.uses):
+            fixed.append(op)
+        else:
+            varying.update(op.results)
+    hoisted = dict.fromkeys(live_ops(fixed, []))
+    for op in hoisted:
+        emit(op)
+    pullback.ops = [op for op in pullback.ops if op not in hoisted]
 
 
 class _WithJvp(_WithRules):
@@ -268,7 +284,7 @@ class primitive(_WithJvp, _WithVjp):
         return bound.args
 
     def _body(self, *args: Any) -> Any:
-        like = self._result_like
+        like, current().primitive_at = self._result_like, user_location()
         if like is None:
             return call_back(self._name, self.__wrapped__, args, {}, remembers=False)
         like = like(*args) if callable(like) else like

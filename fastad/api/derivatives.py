@@ -11,17 +11,18 @@ from fastad.api.arguments import (
     as_argnums,
     as_tangent,
     check_structure,
-    differentiable,
+    is_label,
     tangents_for,
     trace_for_derivative,
+    trace_with_inputs,
 )
 from fastad.api.compiled import Compiled
 from fastad.api.linear import linear_function
-from fastad.api.subtrace import subtrace
 from fastad.capture import trees
-from fastad.capture.trace import active, current
+from fastad.capture.series import Series
+from fastad.capture.trace import active
 from fastad.capture.tracer import Tracer
-from fastad.errors import UnsupportedError
+from fastad.errors import unsupported
 from fastad.ir import bind, constant
 from fastad.library.operands import as_array, shape_text
 from fastad.primitives.custom import STOP_GRADIENT
@@ -37,7 +38,7 @@ def jit(*, device: str | None = None) -> Callable[[Function], Function]: ...
 def jit(f: Function | None = None, *, device: str | None = None) -> Any:
     """Return `f`, compiled. It works as a decorator, bare or with options."""
     if device == "cuda":
-        raise UnsupportedError("this version of fastad runs on the CPU only; leave `device` out")
+        raise unsupported("this version of fastad runs on the CPU only", "Leave `device` out.")
     if device not in (None, "cpu"):
         raise ValueError(f"unknown device {device!r}; use 'cpu' or None")
     if f is None:
@@ -93,22 +94,14 @@ def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -
 
 
 def _jvp(has_aux: bool, f: Function, primals: tuple, tangents: tuple) -> Any:
-    leaves, given = trees.leaves(primals), tangents_for(primals, tangents, "the tangents")
+    given = tangents_for(primals, tangents, "the tangents")
     for primal, tangent in zip(primals, tangents, strict=True):
         if tangent is not None:
             check_structure(primal)
     positions = [k for k, tangent in enumerate(given) if tangent is not None]
-    inputs = [differentiable(leaves[k]) for k in positions]
+    traced, inputs = trace_with_inputs(f, primals, positions, "forward", has_aux)
     values = [x.value for x in inputs]
     seeds = [as_tangent(given[k], x, "a tangent") for k, x in zip(positions, values, strict=True)]
-
-    def call(inner: list[Tracer]) -> Any:
-        replaced = dict(zip(positions, inner, strict=True))
-        filled = (replaced.get(k, leaf) for k, leaf in enumerate(leaves))
-        return f(*trees.refill(primals, filled, detached=False))
-
-    traced = subtrace(call, inputs, (*current().scope.modes, "forward"), has_aux)
-    check_structure(traced.result, is_argument=False)
     outputs, derived = autodiff.jvp(traced.block, values, seeds)
     tangent = traced.like_result(
         [t or zeros_like(y) for y, t in zip(outputs, derived, strict=True)]
@@ -125,14 +118,20 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: b
 
 
 def _linearize(mode: str, has_aux: bool, f: Function, /, *primals: Any) -> Any:
-    traced, tree, inputs = trace_for_derivative(
-        f, primals, {}, tuple(range(len(primals))), mode, has_aux
-    )
+    check_structure(primals)
+    leaves = [as_array(leaf) for leaf in trees.leaves(primals)]
+    # Integer arrays are indices or counts, and have no derivative. All of them is a mistake.
+    is_active = [x.dtype.kind == "f" or x.python_type is int for x in leaves]
+    positions = [k for k, flag in enumerate(is_active) if flag or not any(is_active)]
+    traced, inputs = trace_with_inputs(f, primals, positions, mode, has_aux)
     outputs, linear = autodiff.linearize(
         traced.block, [x.value for x in inputs], [True] * len(inputs)
     )
     del linear.outputs[len(traced.results) :]
-    function = linear_function(linear, (tree, inputs), (traced.result, traced.results), mode)
+    tree = tuple(None if is_label(primal) else primal for primal in primals)
+    kinds = [x.kind if flag else None for x, flag in zip(leaves, is_active, strict=True)]
+    result_kinds = [y.kind for y in traced.results]
+    function = linear_function(linear, (tree, kinds), (traced.result, result_kinds), mode)
     result, auxiliary = traced.finish(outputs)
     return (result, function, auxiliary) if has_aux else (result, function)
 
@@ -140,7 +139,8 @@ def _linearize(mode: str, has_aux: bool, f: Function, /, *primals: Any) -> Any:
 def vjp(f: Function, *primals: Any, has_aux: bool = False) -> Any:
     """Return `f(*primals)`, and a function from its cotangent to a tuple of the primals'.
 
-    That function can be called often, and ignores later edits to the primals.
+    That function can be called often, and ignores later edits to the primals. An integer array
+    among the primals is held fixed, and its cotangent is None.
     """
     return Compiled(f, _linearize, "reverse", bool(has_aux))(*primals)
 
@@ -148,7 +148,8 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> Any:
 def linearize(f: Function, *primals: Any, has_aux: bool = False) -> Any:
     """Return `f(*primals)`, and a function from the primals' tangents to its tangent.
 
-    That function can be called often, and ignores later edits to the primals.
+    That function can be called often, and ignores later edits to the primals. An integer array
+    among the primals is held fixed, and its tangent must be None.
     """
     return Compiled(f, _linearize, "forward", bool(has_aux))(*primals)
 
@@ -166,6 +167,8 @@ def stop_gradient(x: Any) -> Any:
     """Return `x`, which any differentiation then treats as a constant."""
 
     def stop(leaf: Any) -> Any:
+        if isinstance(leaf, Series):
+            return leaf.with_values(stop(leaf.fastad_values))
         if not isinstance(leaf, Tracer):
             return leaf
         return Tracer(bind(STOP_GRADIENT, as_array(leaf).value), leaf.kind)

@@ -7,17 +7,18 @@ import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import fastad.library  # noqa: F401  (fills the replacement table)
-from fastad.capture.callbacks import Journal, Run, running
+from fastad.api.interference import watching_inputs
 from fastad.capture.entry import Captured, capture
+from fastad.capture.runs import Journal, Run, running
 from fastad.compiler import pipeline
-from fastad.errors import PathChanged, PerformanceWarning
+from fastad.errors import PathChanged, PerformanceWarning, UnsupportedError
 from fastad.ir.interpreter import interpret
 
 TRACES_PER_FUNCTION = 64
@@ -112,12 +113,21 @@ def trace_call(
 def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
     journal: Journal = {}
     interpreted = _interpreting.get()
+    change: str | None = None
+
+    def run(entry: Entry, found: tuple[tuple, tuple], interpreted: bool) -> Any:
+        if entry.captured.primitive_at is None:
+            return entry.run(*found, journal, interpreted)
+        with watching_inputs(entry.captured, found, (function, args, kwargs)):
+            return entry.run(*found, journal, interpreted)
+
     for entry in list(family.entries):
         found = entry.captured.guard(function, args, kwargs)
         if found is not None:
             try:
-                result = entry.run(*found, journal, interpreted)
-            except PathChanged:
+                result = run(entry, found, interpreted)
+            except PathChanged as error:
+                change = str(error)
                 continue
             family.put_first(entry)
             return result
@@ -125,22 +135,28 @@ def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
     captured, found = trace_call(family, function, args, kwargs, journal)
     entry = Entry(captured)
     family.put_first(entry)
-    _count_retrace(family, captured)
+    if change or captured.specialised_at:
+        _count_retrace(family, change or f"a size or a key\n{captured.specialised_at}")
+    if not interpreted:
+        # A branch may hang on a rounding error, and NumPy's rounding chose this trace.
+        with suppress(PathChanged):
+            return run(entry, found, False)
     try:
-        return entry.run(*found, journal, interpreted)
-    except PathChanged:
-        # The branch hangs on a rounding error, and NumPy's rounding chose this trace.
-        return entry.run(*found, journal, interpreted=True)
+        return run(entry, found, True)
+    except PathChanged as error:
+        failure = error.__cause__ or UnsupportedError(
+            f"one trace must serve each element of a vmap and each use of a rule, but they "
+            f"differ in {error}\nUse np.where, or a fastad.primitive whose result has one shape."
+        )
+    raise failure
 
 
-def _count_retrace(family: Family, captured: Captured) -> None:
-    if captured.specialised_at is None:
-        return
+def _count_retrace(family: Family, reason: str) -> None:
     family.retraces += 1
     if family.retraces == RETRACES_BEFORE_WARNING:
         warnings.warn(
             f"this function has been traced {family.retraces} times, because Python needs a "
-            f"value that keeps changing, last at\n{captured.specialised_at}\n"
+            f"value that keeps changing, last for {reason}\n"
             "Choosing with np.where instead of `if` lets one trace serve every call.",
             PerformanceWarning,
             stacklevel=4,

@@ -11,8 +11,10 @@ from fastad.api.compiled import Compiled
 from fastad.capture import trees
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
-from fastad.ir import Block, Copier, Extent, Span, Value, build
+from fastad.ir import Block, Copier, Extent, Span, Value, build, walk
 from fastad.primitives import extents
+from fastad.primitives.custom import PULLBACK
+from fastad.primitives.effects import CALLBACK
 from fastad.primitives.elementwise import add, cast, equal, multiply
 from fastad.primitives.indexing import along, take
 from fastad.primitives.rules import Batched
@@ -32,7 +34,7 @@ def _unit_vectors(like: Value, count: Extent, first: Extent) -> Value:
 
 
 def _matrix(linear: Block) -> list[list[Value]]:
-    """Return the derivative of each output (inner list) in each input, with the input's axes first."""
+    """Return the derivative of each output (inner list) in each input, input axes first."""
     if [x.shape for x in linear.inputs] == [()]:
         return [Copier().inline(linear, [full((), 1, linear.inputs[0].dtype)])]
     spans: list[Span] = []
@@ -54,6 +56,15 @@ def _element_count(values: Sequence[Value]) -> int:
     return count if isinstance(count, int) else int(current().examples[count])
 
 
+def _cheaper_mode(linear: Block) -> str:
+    # A user's rule may work in one mode only.
+    primitives = {op.primitive for op in walk(linear)}
+    if PULLBACK in primitives or CALLBACK in primitives:
+        return "reverse" if PULLBACK in primitives else "forward"
+    is_wide = _element_count(linear.outputs) < _element_count(linear.inputs)
+    return "reverse" if is_wide else "forward"
+
+
 def _jacobian(
     mode: str, argnums: Argnums, has_aux: bool, f: Function, /, *args: Any, **kwargs: Any
 ) -> Any:
@@ -63,8 +74,7 @@ def _jacobian(
     results = outputs[: len(traced.results)]
     del linear.outputs[len(results) :]
     if mode == "either":
-        is_wide = _element_count(results) < _element_count(inputs)
-        mode = "reverse" if traced.needs_reverse_mode or is_wide else "forward"
+        mode = _cheaper_mode(linear)
 
     if mode == "forward":
         columns = _matrix(linear)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from fastad.capture import trees
+from fastad.capture.handlers import may_be_handled
 from fastad.capture.storage import Storage
 from fastad.capture.trace import Scope, current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.ir import Block, Value
+from fastad.ir import Block, Copier, Value
 from fastad.library.operands import as_array
 
 
@@ -24,7 +26,6 @@ class Subtrace:
     auxiliary: Any
     extras: list[Any]
     written: list[Callable[[Value], None]]
-    needs_reverse_mode: bool
 
     def like_result(self, values: Sequence[Value]) -> Any:
         """Return the first of the values, as a tree with the result's structure."""
@@ -62,7 +63,7 @@ def subtrace(
     )
     twins = {example.storage: list(example.storage.twins) for example in examples}
 
-    with trace.inside(scope):
+    with _keeping_effects(scope, sources), trace.inside(scope):
         inner = [Tracer(x, like.kind) for x, like in zip(scope.block.inputs, examples, strict=True)]
         for tracer, example in zip(inner, examples, strict=True):
             if example.kind is Kind.ARRAY:
@@ -83,9 +84,23 @@ def subtrace(
             storage.reset(before)
         scope.block.outputs = outputs
     _restore(twins)
-    return Subtrace(
-        scope.block, result, results, auxiliary, extras, written, scope.needs_reverse_mode
-    )
+    return Subtrace(scope.block, result, results, auxiliary, extras, written)
+
+
+@contextmanager
+def _keeping_effects(scope: Scope, sources: list[Value]) -> Iterator[None]:
+    """Keep the guards and calls that led to an exception, since the caller may catch it."""
+    try:
+        yield
+    except Exception:
+        if may_be_handled():
+            copier = Copier()
+            copier.inline(Block(scope.block.inputs, scope.block.ops), sources)
+            for storage, before in scope.overwritten.items():
+                after = copier[storage.value]
+                storage.reset(before)
+                storage.assign(after)
+        raise
 
 
 def _restore(twins: dict[Storage, list[Storage]]) -> None:

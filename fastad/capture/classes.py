@@ -13,11 +13,21 @@ import types
 import typing
 from typing import Any
 
+import numpy as np
+
 from fastad.capture.guards import Path
-from fastad.capture.mirrors import Mirror, OutsideDict, outside_write, own_state, state_of
+from fastad.capture.mirrors import (
+    Mirror,
+    OutsideDict,
+    outside_write,
+    own_state,
+    real_class,
+    state_of,
+)
 from fastad.capture.provenance import Provenance, provenance
 from fastad.capture.table import METHODS
 from fastad.capture.trace import Trace, active, current
+from fastad.errors import unsupported
 
 _HEAP_TYPE = 1 << 9
 _IGNORED_BASES: tuple[Any, ...] = (object, abc.ABC, typing.Generic, typing.Protocol)
@@ -62,8 +72,18 @@ def can_clone(kind: type) -> bool:
         (provenance(kind) is Provenance.USER or is_record)
         and not issubclass(kind, BaseException | enum.Enum)
         and type(kind).__call__ is type.__call__
-        and all(base.__flags__ & _HEAP_TYPE or base in (object, tuple) for base in kind.__mro__)
+        and all(base in (*_IGNORED_BASES, tuple) or _is_in_python(base) for base in kind.__mro__)
     )
+
+
+def _is_in_python(kind: type) -> bool:
+    # Compiled classes may be heap types too, but those have methods that belong to them.
+    is_compiled = any(
+        isinstance(member, types.MethodDescriptorType | types.WrapperDescriptorType)
+        and member.__objclass__ is kind
+        for member in vars(kind).values()
+    )
+    return bool(kind.__flags__ & _HEAP_TYPE) and not is_compiled
 
 
 class _Outside:
@@ -97,20 +117,45 @@ def _outside_of(instance: Any) -> _Outside | None:
     return own_state(instance).get("fastad_outside")
 
 
+def _is_detached(instance: Any) -> bool:
+    """Whether a mirror's fields are a transform's own values, and so not the outside object's."""
+    return len(own_state(instance)) > 1
+
+
+def _require_absent(kind: type, name: str, stop: type | None = None) -> None:
+    """Guard that no class before `stop` gains a member that would have been found instead."""
+    if active.trace is None or name.startswith("fastad_"):
+        return
+    guards = active.trace.guards
+    for base in real_class(kind).__mro__:
+        if base is stop:
+            break
+        if name not in vars(base) and provenance(base) is Provenance.USER:
+            guards.require(f"{guards.constant(name)} not in {guards.root(base)}.__dict__")
+
+
 class _Instance(Mirror):
     def __getattr__(self, name: str) -> Any:
         outside = _outside_of(self)
-        if outside is None or name.startswith("fastad_"):
+        is_property = any(isinstance(vars(k).get(name), _Property) for k in type(self).__mro__)
+        if outside is None or is_property or name.startswith("fastad_"):
+            _require_absent(type(self), name)
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return outside.read(name)
+        value = outside.read(name)
+        if _is_detached(self) and hasattr(outside.real, "__post_init__"):
+            _refuse_derived(outside.real, name)
+        return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if _outside_of(self) is not None:
+        if _outside_of(self) is None:
+            object.__setattr__(self, name, value)
+        # `self.w += step` updates the array in place, and then stores it where it already is.
+        elif getattr(self, name, _Instance) is not value:
             raise outside_write(f"the attribute `{name}` of an object that it did not make")
-        object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        _Instance.__setattr__(self, name, None)
+        if _outside_of(self) is not None:
+            raise outside_write(f"the attribute `{name}` of an object that it did not make")
         object.__delattr__(self, name)
 
     @property
@@ -118,9 +163,25 @@ class _Instance(Mirror):
         return own_state(self) if _outside_of(self) is None else OutsideDict(state_of(self))
 
 
+def _refuse_derived(record: Any, name: str) -> None:
+    """Refuse a number that was computed from fields that a transform has since replaced."""
+    value = getattr(record, name)
+    if isinstance(value, float | np.floating | np.ndarray) and np.result_type(value).kind == "f":
+        raise unsupported(
+            f"{type(record).__name__}.{name} is not a field, so the derivative or the mapping "
+            "would miss how `__post_init__` computes it",
+            "Make it a property, or declare it as a field.",
+        )
+
+
 class _CloneType(type):
+    def __getattr__(cls, name: str) -> Any:
+        _require_absent(cls, name)
+        raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+
     def __setattr__(cls, name: str, value: Any) -> None:
-        raise outside_write(f"the attribute `{name}` of the class {cls.__name__}")
+        if getattr(cls, name, cls) is not value:
+            raise outside_write(f"the attribute `{name}` of the class {cls.__name__}")
 
 
 class _Member:
@@ -151,9 +212,12 @@ class _Member:
         return member
 
     def __get__(self, instance: Any, owner: type) -> Any:
+        _require_absent(owner, self.name, self.kind)
         outside = None if instance is None else _outside_of(instance)
         if outside is not None and not self.name.startswith("__"):
             is_cached = isinstance(vars(self.kind)[self.name], functools.cached_property)
+            if is_cached and _is_detached(instance):
+                return self.lifted().func(instance)
             if is_cached or outside.has_own(self.name):
                 return outside.read(self.name)
         member = self.lifted()
@@ -162,6 +226,7 @@ class _Member:
 
 class _Property(_Member):
     def __get__(self, instance: Any, owner: type) -> Any:
+        _require_absent(owner, self.name, self.kind)
         return self.lifted().__get__(instance, owner)
 
     def __set__(self, instance: Any, value: Any) -> None:

@@ -1,9 +1,10 @@
-"""Where a traced call of a library function goes: to its replacement, to NumPy now, or to a callback."""
+"""Where a call of a library function goes: to its replacement, to NumPy now, or to a callback."""
 
 from typing import Any
 
 import numpy as np
 
+from fastad.capture import series
 from fastad.capture.callbacks import call_back
 from fastad.capture.mirrors import StandIn, original_of
 from fastad.capture.opaque import Opaque
@@ -12,8 +13,8 @@ from fastad.capture.table import check_keywords, method, name_of, replacement_fo
 from fastad.capture.templates import Template, has_token
 from fastad.capture.trace import active, current, tracing
 from fastad.capture.tracer import Kind, Tracer, is_supported, with_layout_of
-from fastad.errors import unsupported
-from fastad.ir import constant
+from fastad.errors import unsupported, user_location
+from fastad.ir import Value, constant
 
 _PLAIN = (type(None), type(...), int, float, complex, str, np.generic, np.dtype, type, range)
 
@@ -55,6 +56,8 @@ def _is_foldable(result: Any) -> bool:
 
 def call_unlisted(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function that has no replacement, or whose replacement declines."""
+    if (product := series.table_product(function, args)) is not NotImplemented:
+        return product
     pure = is_pure(function)
     # Under a differentiation, even an array with a constant value may be the variable.
     if pure and is_plain((args, kwargs), tracers=not current().scope.modes):
@@ -70,7 +73,7 @@ def call_unlisted(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             return as_traced(result)
     name = name_of(function)
     forgetful = pure or name.startswith(("numpy.", "scipy.", "logging.", "warnings.", "time."))
-    return call_back(name, StandIn(function, vars), args, kwargs, remembers=not forgetful)
+    return call_back(name, StandIn(function, vars), args, kwargs, not forgetful, pure)
 
 
 @method("dispatch")
@@ -83,7 +86,11 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if replacement is None:
         return call_unlisted(function, args, kwargs)
     is_builtin = getattr(function, "__module__", "") == "builtins"
-    if not is_builtin and any(isinstance(x, Opaque) for x in (*args, *kwargs.values())):
+    if not is_builtin and (result := series.call(function, args, kwargs)) is not NotImplemented:
+        return result
+    if not is_builtin and any(
+        isinstance(x, Opaque | series.Series) for x in (*args, *kwargs.values())
+    ):
         return call_unlisted(function, args, kwargs)
     check_keywords(name_of(function), replacement, kwargs)
     result = replacement(*args, **kwargs)
@@ -104,7 +111,10 @@ def unlisted_attribute(array: Tracer, name: str) -> Any:
 
 @method("text_now")
 def text_now(value: Any, render: Any) -> str:
+    current().specialised_at = user_location()
     return call_back("formatting", render, (value,), {}, remembers=False)
 
 
-method("opaque")(Opaque)
+@method("opaque")
+def returned_object(slot: int, token: Value) -> Any:
+    return series.from_callback(Opaque(slot, token))

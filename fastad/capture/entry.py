@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import fastad.capture.dispatch  # noqa: F401  (fills the table's own entries)
+import fastad.capture.dispatch
+import fastad.capture.introspection  # noqa: F401  (both fill the table's own entries)
 from fastad.capture import guards, inputs
-from fastad.capture.callbacks import Journal, Run, run_delayed_callbacks, running
+from fastad.capture.callbacks import run_delayed_callbacks
 from fastad.capture.lifting import lift, lift_items
-from fastad.capture.templates import Builder, Template, has_token
+from fastad.capture.runs import Journal, Run, running
+from fastad.capture.templates import Builder, Template
 from fastad.capture.trace import Trace, tracing
-from fastad.errors import Location, refusals
+from fastad.errors import Location, is_user_file, refusals, unsupported, user_location
 from fastad.ir import Block, at, building
 
 
@@ -22,7 +26,8 @@ class Captured:
     """A program, and how to call it in place of the function.
 
     `guard(f, args, kwargs)` gives its inputs and the objects for `slots`, or None if the call
-    does not fit. Its last outputs are new contents for the arrays in the slots `written`.
+    does not fit. Its last outputs are new contents for the arrays in the slots `written`,
+    which are the inputs at the positions `written_inputs`.
     """
 
     program: Block
@@ -30,8 +35,11 @@ class Captured:
     build_result: Builder
     slots: list[int]
     written: list[int]
+    written_inputs: list[int]
     needs_objects: bool
     specialised_at: Location | None
+    primitive_at: Location | None
+    watched_runs: int = 0
 
 
 def capture(
@@ -39,8 +47,13 @@ def capture(
 ) -> tuple[Captured, tuple[tuple, tuple]]:
     """Trace a call. Also return what the guard would give for it."""
     trace = Trace(history)
-    captured = _capture(trace, function, args, kwargs, journal)
-    if len(trace.used_texts) < len(trace.texts):
+    try:
+        captured = _capture(trace, function, args, kwargs, journal)
+    except Exception:
+        if not trace.texts:
+            raise
+        trace.inspects_text = True
+    if trace.inspects_text or len(trace.used_texts) < len(trace.texts):
         # The function did something with formatted text other than print or return it.
         trace = Trace(history)
         trace.defers_text = False
@@ -63,6 +76,8 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         template = Template(mirror(*lift_items(args, guards.ARGS), **keywords), exact=False)
         for check in trace.final_checks:
             check()
+        if trace.compares_identities:
+            _require_distinct(trace)
         written = inputs.written_arrays(trace)
         slots = [trace.new_slot(each.array, each.path) for each in written]
         trace.program.outputs = template.values + [each.tracer.value for each in written]
@@ -72,9 +87,18 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         template.build,
         trace.fetched_slots,
         slots,
-        needs_objects=bool(trace.callback_count or slots or template.uses_objects),
+        [each.position for each in written],
+        needs_objects=bool(trace.callback_sites or slots or template.slots),
         specialised_at=trace.specialised_at,
+        primitive_at=trace.primitive_at,
     )
+
+
+def _require_distinct(trace: Trace) -> None:
+    """Guard each answer that `is` may have given, where no source shows which were asked for."""
+    paths = dict.fromkeys(path for _, path in trace.origins.values())
+    identities = ", ".join(f"id({path})" for path in paths)
+    trace.guards.require(f"len({{{identities}}}) == {len(paths)}")
 
 
 @contextmanager
@@ -88,13 +112,18 @@ def _reporting(trace: Trace) -> Iterator[None]:
         # NumPy and users' handlers can hide a refusal inside an error of their own.
         if made and made[0] is not error:
             raise made[0] from None
-        if not made:
+        if not made and trace.examples.failure is None:
             run_delayed_callbacks()
-            error.args = tuple(_with_text(trace, x) if has_token(x) else x for x in error.args)
+            _add_line(error)
         raise
     else:
         if made:
             raise made[0]
+        if (failure := trace.examples.failure) is not None:
+            raise unsupported(
+                f"the function catches an error that compiled code cannot recover from: {failure}",
+                "Test for that case with `if` beforehand.",
+            ) from failure
     finally:
         refusals.made = previous
         trace.scopes[0].is_open = False
@@ -102,8 +131,26 @@ def _reporting(trace: Trace) -> Iterator[None]:
             cleanup()
 
 
-def _with_text(trace: Trace, text: str) -> str:
-    for scope in trace.closed_scopes:
-        scope.is_open = True
-    template = Template(text, exact=True)
-    return template.build([trace.examples[value] for value in template.values], trace.objects)
+_MIRRORS = re.compile(r"\b(Tracer|StandIn|Opaque|ModuleMirror|Outside[A-Z]\w+|match pattern)\b")
+
+
+def _add_line(error: Exception) -> None:
+    """Name the user's line in an error that fastad raised, or that one of its mirrors caused."""
+    if type(error) not in (TypeError, ValueError, IndexError, AttributeError):
+        return
+    if len(error.args) != 1 or '\n  File "' in str(error):
+        return
+    stack = [
+        Location(frame.f_code.co_filename, line, frame.f_code.co_name)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    users = [location for location in stack if is_user_file(location.file)]
+    text = f"{error}\n{users[-1] if users else user_location()}"
+    if _MIRRORS.search(str(error)):
+        text += (
+            "\nTraced code holds stand-ins for arrays, numbers and library objects. If this line "
+            "works in plain Python, move it to a function wrapped in fastad.primitive."
+        )
+    elif is_user_file(stack[-1].file):
+        return
+    error.args = (text,)

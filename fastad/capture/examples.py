@@ -17,6 +17,8 @@ class Examples(Interpreter):
         # Inputs whose example is not the only value they take, each with the reason.
         self.varying: dict[Value, str] = {}
         self.before_each: Callable[[], None] = lambda: None
+        # The first error that an operation raised. Compiled code could not recover from it.
+        self.failure: Exception | None = None
         self._executed: set[Op] = set()
         self._origins: dict[Value, frozenset[str]] = {}
 
@@ -56,7 +58,11 @@ class Examples(Interpreter):
             if each not in self._executed:
                 self._executed.add(each)
                 self.before_each()
-                self.execute(each)
+                try:
+                    self.execute(each)
+                except Exception as error:
+                    self.failure = self.failure or error
+                    raise
 
     def origins(self, value: Value) -> frozenset[str]:
         """Return why the value may differ from its example. "call" stands for another call."""

@@ -6,14 +6,15 @@ import builtins
 import dis
 import types
 import weakref
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 from fastad.capture import rewriting, syntax
 from fastad.capture.guards import Path
-from fastad.capture.mirrors import outside_write
+from fastad.capture.mirrors import note_key, outside_write
 from fastad.capture.table import METHODS
 from fastad.capture.trace import Trace, active
-from fastad.errors import Location
+from fastad.errors import Location, unsupported
 
 _EMPTY = object()
 
@@ -41,6 +42,29 @@ class _OutsideNames(dict):
                 guards.require(f"{guards.constant(name)} not in {guards.root(self.real)}")
             self.known[name] = METHODS["lift"](source[name], guards.item(guards.root(source), name))
         return self.known[name]
+
+    # `globals()` returns this object too.
+    def __contains__(self, name: Any) -> bool:
+        if super().__contains__(name):
+            return True
+        note_key(name)
+        if (trace := self.trace()) is not None and trace is active.trace:
+            guards = trace.guards
+            test = f"{guards.constant(name)} in {guards.root(self.real)}"
+            guards.require(f"({test}) is {name in self.real}")
+        return name in self.real
+
+    def get(self, name: Any, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401  (this is `get`)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported(
+            "traced code can only look names up in globals()",
+            "Pass the values as arguments, and return the new ones.",
+        )
+
+    __setitem__ = __delitem__ = __iter__ = keys = values = items = update = pop = _refuse
+    setdefault = copy = _refuse
 
     def import_module(
         self, name: str, _globals: Any = None, _locals: Any = None, *rest: Any
@@ -75,6 +99,8 @@ def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.Funct
     cells = tuple(types.CellType() for _ in code.co_freevars)
     new = types.FunctionType(rewriting.rewritten(code), names, function.__name__, None, cells)
     METHODS["remember"](trace, function, path, new)
+    if new.__code__ is code:
+        trace.compares_identities |= any(x.opname == "IS_OP" for _, x in _instructions(code))
 
     for position, cell in enumerate(function.__closure__ or ()):
         if _contents(cell) is not _EMPTY:
@@ -86,6 +112,8 @@ def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.Funct
         if getattr(function, name):
             mirror = METHODS["read_attribute"](function, path, name)
             setattr(new, name, dict(mirror) if isinstance(mirror, dict) else mirror)
+    if not vars(function):
+        guards.require(f"not {path}.__dict__")
     new.__qualname__ = function.__qualname__
 
     before, attributes = [_contents(cell) for cell in cells], dict(vars(new))
@@ -95,7 +123,9 @@ def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.Funct
             if _contents(cell) is not old:
                 raise outside_write(f"the variable `{name}`", _line_that_stores(code, name))
         for name in names.keys() - {"__builtins__", "__name__", "__warningregistry__"}:
-            if location := _line_that_stores(code, name):
+            # `W += step` updates the array in place, and then stores it where it already is.
+            is_kept = names["__builtins__"].known.get(name, _EMPTY) is names[name]
+            if not is_kept and (location := _line_that_stores(code, name)):
                 raise outside_write(f"the global `{name}`", location)
         for name, value in vars(new).items():
             if attributes.get(name, _EMPTY) is not value:
@@ -105,10 +135,14 @@ def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.Funct
     return new
 
 
+def _instructions(code: types.CodeType) -> Iterator[tuple[types.CodeType, dis.Instruction]]:
+    for each in (code, *rewriting.nested(code)):
+        yield from ((each, instruction) for instruction in dis.get_instructions(each))
+
+
 def _line_that_stores(code: types.CodeType, name: str) -> Location | None:
-    for instruction in dis.get_instructions(code):
+    for owner, instruction in _instructions(code):
         stores = instruction.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
         if stores and instruction.argval == name and instruction.positions:
-            return Location(code.co_filename, instruction.positions.lineno or 0, code.co_name)
-    nested = (c for c in code.co_consts if isinstance(c, types.CodeType))
-    return next(filter(None, (_line_that_stores(c, name) for c in nested)), None)
+            return Location(owner.co_filename, instruction.positions.lineno or 0, owner.co_name)
+    return None

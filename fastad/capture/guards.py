@@ -38,7 +38,8 @@ Guard = Callable[[Any, tuple, dict], tuple[tuple, tuple] | None]
 
 class Guards:
     def __init__(self) -> None:
-        self.lines: list[str] = []
+        # A dict, since a loop that reads one attribute often must add its test only once.
+        self.lines: dict[str, None] = {}
         self.namespace: dict[str, Any] = {}
         self.arrays: list[str] = []
         self.objects: list[Path] = []
@@ -55,7 +56,7 @@ class Guards:
     def fetch(self, expression: str, key: tuple) -> Path:
         if expression not in self._paths:
             self._paths[expression] = Path(f"v{len(self._paths)}", key)
-            self.lines.append(f"{self._paths[expression]} = {expression}")
+            self.lines[f"{self._paths[expression]} = {expression}"] = None
         return self._paths[expression]
 
     def attribute(self, owner: Path, name: str) -> Path:
@@ -72,7 +73,7 @@ class Guards:
         return Path(self.constant(value), (id(value),))
 
     def require(self, condition: str) -> None:
-        self.lines.append(f"if not ({condition}): return None")
+        self.lines[f"if not ({condition}): return None"] = None
 
     def require_same(self, path: Path, value: Any) -> None:
         self.require(f"{path} is {self.constant(value)}")

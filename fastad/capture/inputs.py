@@ -17,6 +17,7 @@ from fastad.ir import Value
 from fastad.primitives.shape import inverse
 
 _CHANGES = object()
+_LONG = 32
 
 
 def _at_root(trace: Trace, value: Value, kind: Kind) -> Tracer:
@@ -30,6 +31,8 @@ def lift_number(trace: Trace, number: Any, path: Path) -> Any:
 
     A float among the arguments is expected to change, so it is a tracer from the start.
     """
+    if path in trace.numbers:
+        return trace.numbers[path]
     guards, is_float = trace.guards, isinstance(number, float | np.floating)
     guards.require_type(path, number)
     bits = type(number), repr(number)
@@ -48,20 +51,39 @@ def lift_number(trace: Trace, number: Any, path: Path) -> Any:
         guards.require(f"{-(2**63)} <= {path} < {2**63}")
     value = trace.new_input(np.asarray(number), path.variable)
     trace.scalar_paths[value] = path
-    is_numpy = isinstance(number, np.generic)
-    return _at_root(trace, value, Kind.NUMPY_SCALAR if is_numpy else Kind.PYTHON_SCALAR)
+    trace.numbers[path] = _at_root(trace, value, _kind_of(number))
+    return trace.numbers[path]
 
 
-def lift_float_list(trace: Trace, numbers: list[float], path: Path) -> tuple[Tracer, list[Tracer]]:
-    """Return a long list of floats as one input, and its elements as views of that."""
-    guards = trace.guards
-    guards.require(f"set(map(type, {path})) == {{float}}")
-    value = trace.new_input(np.array(numbers), f"{guards.constant(np.array)}({path})")
-    packed = _at_root(trace, value, Kind.ARRAY)
-    elements = [packed.view(Sliced((k,)), (), ()) for k in range(len(numbers))]
+def _kind_of(number: Any) -> Kind:
+    return Kind.NUMPY_SCALAR if isinstance(number, np.generic) else Kind.PYTHON_SCALAR
+
+
+def lift_long_sequence(trace: Trace, items: Any, path: Path) -> tuple[Tracer | None, list] | None:
+    """Return many like items as one input and views of its elements, or as constants.
+
+    One input or one test for each item would make every call slow. None means that they differ.
+    """
+    guards, kinds = trace.guards, set(map(type, items)) if len(items) > _LONG else set()
+    if len(kinds) != 1 or not kinds <= {float, np.float64, int, np.int64, str, bool}:
+        return None
+    guards.require(f"set(map(type, {path})) == {guards.constant(kinds)}")
+    (kind,), same = kinds, type(items)(list(items))
+    array = np.array(items)
+    if kind in (int, np.int64) and array.dtype == np.int64:
+        is_fixed = trace.history.setdefault((*path.key, "all"), same) == same
+    else:
+        is_fixed = array.dtype != np.float64 or kind is int
+    if is_fixed:
+        guards.require(f"{path} == {guards.constant(same)}")
+        return None, list(items)
+    trace.history[*path.key, "all"] = _CHANGES
+    expression = f"{guards.constant(np.array)}({path}, {guards.constant(array.dtype)})"
+    packed = _at_root(trace, trace.new_input(array, expression), Kind.ARRAY)
+    elements = [packed.view(Sliced((k,)), (), ()) for k in range(len(items))]
     for element in elements:
-        element.kind = Kind.PYTHON_SCALAR
-    return packed, elements
+        element.kind = _kind_of(items[0])
+    return packed if kind in (int, float) else None, elements
 
 
 @dataclass
@@ -71,6 +93,7 @@ class OutsideArray:
     array: np.ndarray
     path: Path
     tracer: Tracer
+    position: int
     written_at: Location | None = None
 
 
@@ -89,6 +112,8 @@ def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
     if not array.flags.c_contiguous:
         order = tuple(sorted(order, key=lambda axis: -abs(array.strides[axis])))
     example, expression = np.asarray(array).transpose(order), path.variable
+    if type(array) is not np.ndarray:
+        expression = f"{name(np.asarray)}({expression})"
     if order != tuple(range(array.ndim)):
         expression += f".transpose({order})"
     if example.flags.c_contiguous and array.dtype.isnative and array.flags.aligned:
@@ -101,7 +126,7 @@ def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
     whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
     tracer.steps = tuple(s // array.itemsize for s in array.strides) if whole_steps else None
 
-    outside = OutsideArray(array, path, tracer)
+    outside = OutsideArray(array, path, tracer, len(trace.program.inputs) - 1)
     trace.outside_arrays.append(outside)
 
     def note_write() -> None:

@@ -8,18 +8,19 @@ import functools
 import operator
 import sys
 import types
+import typing
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastad.capture import classes, functions, inputs
+from fastad.capture import classes, enums, functions, inputs, mirrors, series
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import OutsideDict, OutsideList, OutsideSet, StandIn, outside_write
 from fastad.capture.opaque import Opaque
 from fastad.capture.provenance import Provenance, provenance
-from fastad.capture.table import OBJECTS, method, replacement_for
-from fastad.capture.trace import Trace, active, current
+from fastad.capture.table import METHODS, OBJECTS, method, replacement_for
+from fastad.capture.trace import Trace, active, current, tracing
 from fastad.capture.tracer import is_supported
 from fastad.errors import unsupported
 from fastad.ir import Block
@@ -28,16 +29,22 @@ from fastad.ir import Block
 _VALUES = (str, bytes, range, frozenset, np.dtype, np.bool_)
 _SINGLETONS = (
     *(type(None), bool, type(...), type(NotImplemented), enum.Enum, np.finfo, np.iinfo, Block),
-    *(operator.itemgetter, operator.attrgetter, type(np._NoValue)),  # type: ignore[attr-defined]
+    *(operator.itemgetter, operator.attrgetter, type(np._NoValue)),
+    *(types.GenericAlias, types.UnionType, type(typing.Optional[int]), typing.TypeVar),  # noqa: UP045
 )
 _ROUTINES = (
     *(types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
 )
-_LONG_LIST = 32
+_DICTS: dict[type, type[OutsideDict]] = {
+    dict: OutsideDict,
+    types.MappingProxyType: OutsideDict,
+    collections.OrderedDict: mirrors.OutsideOrderedDict,
+    collections.defaultdict: mirrors.OutsideDefaultDict,
+}
 
 # Mirrors for other libraries' types. Each entry takes an object and its path, and may decline.
-LIFTERS: list[Callable[[Any, Path], Any]] = []
+LIFTERS: list[Callable[[Any, Path], Any]] = [series.lift_series]
 
 
 @method("lift")
@@ -49,6 +56,7 @@ def lift(value: Any, path: Path) -> Any:
         return inputs.lift_number(trace, value, path)
     if isinstance(value, _SINGLETONS) or kind is object:
         guards.require_same(path, value)
+        enums.pin_methods(trace, kind)
         return value
     if isinstance(value, _VALUES):
         guards.require_type(path, value)
@@ -59,7 +67,10 @@ def lift(value: Any, path: Path) -> Any:
         return value
     if kind is tuple:
         guards.require(f"type({path}) is tuple and len({path}) == {len(value)}")
-        return tuple(lift_items(value, path))
+        if path not in trace.numbers:
+            packed = inputs.lift_long_sequence(trace, value, path)
+            trace.numbers[path] = tuple(packed[1] if packed else lift_items(value, path))
+        return trace.numbers[path]
     if kind is slice:
         guards.require_type(path, value)
         return slice(*(read_attribute(value, path, name) for name in ("start", "stop", "step")))
@@ -87,8 +98,10 @@ def lift_items(sequence: Any, path: Path) -> list[Any]:
 @method("read_attribute")
 def read_attribute(owner: Any, path: Path, name: str) -> Any:
     guards = current().guards
+    mirrors.note_key(name)
     try:
-        value = getattr(owner, name)
+        with tracing(None):
+            value = getattr(owner, name)
     except AttributeError:
         guards.require(f"not hasattr({path}, {guards.constant(name)})")
         raise
@@ -118,14 +131,11 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
     guards.require_type(path, value)
     if kind is list:
         return _list(trace, value, path)
-    if kind in (dict, collections.OrderedDict, collections.defaultdict, types.MappingProxyType):
-        guards.require(f"list({path}) == {guards.constant(list(value))}")
-        mirror = remember(trace, value, path, OutsideDict())
-        dict.update(mirror, {k: lift(item, guards.item(path, k)) for k, item in value.items()})
-        return mirror
+    if kind in _DICTS:
+        return _dict(trace, value, path)
     if kind is set:
         guards.require(f"{path} == {guards.constant(set(value))}")
-        return OutsideSet(value)
+        return OutsideSet(_key(key, guards.root(key)) for key in value)
     if kind is functools.partial:
         function, args, keywords = (
             read_attribute(value, path, n) for n in ("func", "args", "keywords")
@@ -144,19 +154,37 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
 
 
 def _list(trace: Trace, value: list, path: Path) -> OutsideList:
-    guards, kinds = trace.guards, set(map(type, value))
-    guards.require(f"len({path}) == {len(value)}")
+    trace.guards.require(f"len({path}) == {len(value)}")
     mirror = remember(trace, value, path, OutsideList())
-    if len(value) > _LONG_LIST and kinds == {float}:
-        mirror.packed, items = inputs.lift_float_list(trace, value, path)
-    elif len(value) > _LONG_LIST and kinds in ({int}, {str}, {bool}):
-        items = list(value)
-        guards.require(f"{path} == {guards.constant(items)}")
-        guards.require(f"set(map(type, {path})) == {guards.constant(kinds)}")
-    else:
-        items = lift_items(value, path)
+    packed = inputs.lift_long_sequence(trace, value, path)
+    mirror.packed, items = packed or (None, lift_items(value, path))
     list.extend(mirror, items)
     return mirror
+
+
+def _dict(trace: Trace, value: Any, path: Path) -> OutsideDict:
+    guards, keys = trace.guards, list(value)
+    listed = guards.fetch(f"list({path})", (*path.key, "keys"))
+    guards.require(f"{listed} == {guards.constant(keys)}")
+    if not all(type(key) is str for key in keys):
+        # 1, 1.0 and True are equal keys.
+        guards.require(f"list(map(type, {listed})) == {guards.constant(list(map(type, keys)))}")
+    mirror = remember(trace, value, path, _DICTS[type(value)]())
+    if isinstance(value, collections.defaultdict):
+        mirror.default_factory = read_attribute(value, path, "default_factory")
+    for position, key in enumerate(keys):
+        item = lift(value[key], guards.item(path, key))
+        mirrored = key if type(key) in (str, int) else _key(key, guards.item(listed, position))
+        dict.__setitem__(mirror, mirrored, item)
+    return mirror
+
+
+def _key(key: Any, path: Path) -> Any:
+    """Mirror a key that is the user's object, since traced code looks it up by its mirror."""
+    if type(key) is tuple:
+        return tuple(_key(part, current().guards.item(path, k)) for k, part in enumerate(key))
+    is_users = isinstance(key, types.FunctionType | type) or classes.can_clone(type(key))
+    return lift(key, path) if is_users else key
 
 
 def _callable(trace: Trace, value: Any, path: Path) -> Any:
@@ -168,19 +196,31 @@ def _callable(trace: Trace, value: Any, path: Path) -> Any:
         and not isinstance(owner, types.ModuleType)
     ):
         return _bound_method(trace, value, path)
-    if isinstance(value, types.FunctionType) and origin is Provenance.USER:
-        return functions.clone(trace, value, path)
-    if isinstance(value, types.FunctionType) and origin is Provenance.STRUCTURAL:
+    if isinstance(value, types.FunctionType):
+        if value.__code__ is _SINGLE_DISPATCH:
+            return functools.partial(_dispatch_on_type, value, path)
         # A decorator such as contextmanager keeps the user's function in its closure.
-        if value.__closure__ and "<locals>" in value.__code__.co_qualname:
+        is_wrapper = value.__closure__ and "<locals>" in value.__code__.co_qualname
+        if origin is Provenance.USER or (origin is Provenance.STRUCTURAL and is_wrapper):
             return functions.clone(trace, value, path)
     guards.require_same(path, value)
     if isinstance(value, type) and classes.can_clone(value):
         return classes.clone(trace, value)
+    enums.pin_methods(trace, value)
     is_exception = isinstance(value, type) and issubclass(value, BaseException | enum.Enum)
     if is_exception or (origin is Provenance.STRUCTURAL and replacement_for(value) is None):
         return value
     return stand_in(value)
+
+
+_SINGLE_DISPATCH = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
+
+
+def _dispatch_on_type(generic: Any, path: Path, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    guards = current().guards
+    kind = mirrors.real_class(mirrors.original_of(METHODS["dispatch"](type, (first,), {})))
+    chosen = guards.fetch(f"{path}.dispatch({guards.constant(kind)})", (*path.key, kind))
+    return lift(generic.dispatch(kind), chosen)(first, *args, **kwargs)
 
 
 def stand_in(value: Any) -> StandIn:
@@ -220,7 +260,8 @@ class ModuleMirror:
         return read_attribute(module, current().guards.root(module), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise outside_write(f"{self.fastad_module.__name__}.{name}")
+        if getattr(self, name, self) is not value:
+            raise outside_write(f"{self.fastad_module.__name__}.{name}")
 
 
 method("remember")(remember)

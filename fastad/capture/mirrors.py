@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fastad.capture.table import METHODS
+from fastad.capture.trace import active
 from fastad.errors import Location, unsupported
+
+TOKEN_START, TOKEN_END = "\ue000", "\ue001"
 
 
 def outside_write(what: str, location: Location | None = None) -> Exception:
@@ -25,36 +29,101 @@ def _refuse(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
     raise outside_write(f"a {real_class(type(self)).__name__} that it did not make")
 
 
+def note_key(key: Any) -> None:
+    """Notice a lookup by text that was formatted from a traced value, and so is only a token."""
+    if active.trace is not None and isinstance(key, str) and TOKEN_START in key:
+        active.trace.inspects_text = True
+
+
+def _keep_item(self: Any, key: Any, value: Any) -> None:
+    # `weights[k] += step` updates the array in place, and then stores it where it already is.
+    if (isinstance(self, dict) and key not in self) or self[key] is not value:
+        _refuse(self)
+
+
 class OutsideList(list):
-    """A list from outside. `packed` is all of it as one array, if it is a long list of floats."""
+    """A list from outside. `packed` is all of it as one array, if it is a long list of numbers."""
 
     fastad_class = list
     packed: Any = None
+    __setitem__ = _keep_item
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return list, (list(self),)
 
 
 class OutsideDict(dict):
-    fastad_class = dict
+    fastad_class: type = dict
+    __setitem__ = _keep_item
+
+    def __contains__(self, key: Any) -> bool:
+        note_key(key)
+        return super().__contains__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        note_key(key)
+        return super().get(key, default)
+
+    def setdefault(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key in self else _refuse(self)
+
+    def copy(self) -> Any:
+        return dict_like(self, self.items())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return dict, (dict(self),)
+        return new_dict, (self.fastad_class, factory_of(self), list(self.items()))
+
+
+class OutsideOrderedDict(OutsideDict):
+    fastad_class = collections.OrderedDict
+    move_to_end = _refuse
+
+
+class OutsideDefaultDict(OutsideDict):
+    fastad_class = collections.defaultdict
+    default_factory: Any = None
+
+    def __missing__(self, key: Any) -> NoReturn:
+        if self.default_factory is None:
+            raise KeyError(key)
+        raise outside_write(f"a defaultdict that it did not make, by reading the key {key!r}")
 
 
 class OutsideSet(set):
     fastad_class = set
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return set, (list(self),)
+
 
 for _kind, _names in {
-    OutsideList: "append clear extend insert pop remove reverse sort "
-    "__setitem__ __delitem__ __iadd__ __imul__",
-    OutsideDict: "clear pop popitem setdefault update __setitem__ __delitem__ __ior__",
+    OutsideList: "append clear extend insert pop remove reverse sort __delitem__ __iadd__ __imul__",
+    OutsideDict: "clear pop popitem update __delitem__ __ior__",
     OutsideSet: "add clear discard pop remove update difference_update intersection_update "
     "symmetric_difference_update __ior__ __iand__ __isub__ __ixor__",
 }.items():
     for _name in _names.split():
         setattr(_kind, _name, _refuse)
+
+
+def new_dict(kind: Any, default_factory: Any, items: Iterable[tuple[Any, Any]]) -> Any:
+    """Make a dict of any class, without relying on what its constructor takes."""
+    new = kind.__new__(kind)
+    base: Any = collections.OrderedDict if isinstance(new, collections.OrderedDict) else dict
+    for key, value in items:
+        base.__setitem__(new, key, value)
+    if default_factory is not None:
+        new.default_factory = default_factory
+    return new
+
+
+def factory_of(mapping: dict) -> Any:
+    has_one = isinstance(mapping, collections.defaultdict | OutsideDefaultDict)
+    return mapping.default_factory if has_one else None  # type: ignore[attr-defined]
+
+
+def dict_like(mapping: dict, items: Iterable[tuple[Any, Any]]) -> Any:
+    return new_dict(real_class(type(mapping)), factory_of(mapping), items)
 
 
 class Mirror:

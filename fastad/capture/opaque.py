@@ -1,4 +1,4 @@
-"""Objects that cannot be traced into, such as a DataFrame, a generator of random numbers or a log."""
+"""Objects that cannot be traced into, such as a DataFrame, a random generator or a log."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from fastad.capture.callbacks import call_back
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import original_of
 from fastad.capture.table import METHODS, name_of
-from fastad.capture.templates import text_token
+from fastad.capture.templates import has_token, text_token
 from fastad.capture.trace import current
+from fastad.capture.tracer import BINARY
 from fastad.ir import Value
 
 _FORGETFUL = ("logging", "tqdm", "_io", "loguru", "rich")
@@ -62,8 +63,13 @@ class Opaque:
 
     def __getitem__(self, key: Any) -> Any:
         example, path = self.fastad_example, self.fastad_path
-        is_table = hasattr(example, "dtypes") or hasattr(example, "dtype")
-        if path is not None and type(key) is str and is_table:
+        is_table = hasattr(type(example), "dtypes") or hasattr(type(example), "dtype")
+        is_key = type(key) is str and not has_token(key)
+        # A dict's own lookup has no side effects, unless the key is missing.
+        is_stored = is_key and _is_plain_dict(example) and key in example
+        if path is not None and is_key and (is_table or is_stored):
+            if is_stored:
+                current().guards.require(f"{current().guards.constant(key)} in {path}")
             return METHODS["lift"](example[key], current().guards.item(path, key))
         return self._apply(operator.getitem, self, key)
 
@@ -119,6 +125,10 @@ class Opaque:
         return METHODS["dispatch"](function, args, kwargs)
 
 
+def _is_plain_dict(example: Any) -> bool:
+    return getattr(type(example), "__getitem__", None) is dict.__getitem__
+
+
 def _advance(iterator: Iterator[Any]) -> list[Any]:
     for item in iterator:
         return [item]
@@ -139,6 +149,10 @@ class _Method:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         kind = type(self.owner.fastad_example)
+        if self.name == "dot" and len(args) == 1:
+            product = METHODS["table_product"](operator.matmul, (self.owner, *args))
+            if product is not NotImplemented:
+                return product
         remembers = not kind.__module__.startswith(_FORGETFUL)
         return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)
 
@@ -146,24 +160,14 @@ class _Method:
 def _forward(function: Callable[..., Any], reflected: bool = False, changes: bool = False) -> Any:
     def apply(self: Opaque, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
+        if (result := METHODS["table_product"](function, operands)) is not NotImplemented:
+            return result
         return self._apply(function, *map(original_of, operands), remembers=changes)
 
     return apply
 
 
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-]:
+for _name in BINARY:
     setattr(Opaque, f"__{_name}__", _forward(getattr(operator, f"__{_name}__")))
     setattr(Opaque, f"__r{_name}__", _forward(getattr(operator, f"__{_name}__"), reflected=True))
     setattr(Opaque, f"__i{_name}__", _forward(getattr(operator, f"__i{_name}__"), changes=True))

@@ -72,6 +72,7 @@ _LIBRARIES = frozenset(
         "xarray",
     ]
 )
+_HEAP, _IMMUTABLE = 1 << 9, 1 << 8
 _IMPURE_BUILTINS = frozenset(["open", "input", "breakpoint", "id"])
 # Functions in the numerical packages whose results depend on more than their arguments.
 _IMPURE_WORDS = (
@@ -105,6 +106,10 @@ def provenance(thing: Any) -> Provenance:
     package = _module_name(thing).partition(".")[0]
     if package == "builtins" and getattr(thing, "__name__", "") in _IMPURE_BUILTINS:
         return Provenance.LIBRARY
+    flags = thing.__flags__ if isinstance(thing, type) else 0
+    if package == "builtins" and flags & (_HEAP | _IMMUTABLE) == _HEAP:
+        # A class that `exec` defined in a namespace with no `__name__`.
+        return Provenance.USER
     if package == "fastad" or (package.lstrip("_") in _STRUCTURAL and _is_standard(package)):
         return Provenance.STRUCTURAL
     if package in _LIBRARIES or _is_standard(package):

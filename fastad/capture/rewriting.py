@@ -60,6 +60,7 @@ class _Rewriter(ast.NodeTransformer):
             handler.type or ast.Constant(None)
             for handler in node.handlers
             if not isinstance(handler.body[-1], ast.Raise)
+            or any(isinstance(x, ast.Return | ast.Break | ast.Continue) for x in ast.walk(handler))
         ]
         context = ast.withitem(_hook("catching", node, *copy.deepcopy(caught)))
         node.body = [ast.copy_location(ast.With([context], node.body), node)]
@@ -75,17 +76,17 @@ def _parse(source: str) -> list[ast.stmt]:
         return []
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield constant
-            yield from _nested(constant)
+            yield from nested(constant)
 
 
 def _compile(statements: list[ast.stmt], file: str) -> list[CodeType]:
     module = ast.fix_missing_locations(ast.Module(statements, []))
     with warnings.catch_warnings(action="ignore"):
-        return list(_nested(compile(module, file, "exec", dont_inherit=True)))
+        return list(nested(compile(module, file, "exec", dont_inherit=True)))
 
 
 @functools.lru_cache(maxsize=256)

@@ -5,8 +5,10 @@ They serve the function's results and the arguments of callbacks.
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
+import operator
 import re
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture import mirrors
 from fastad.capture.mirrors import Mirror, OutsideDict, OutsideList, StandIn, real_class, state_of
 from fastad.capture.table import METHODS
 from fastad.capture.trace import current
@@ -24,7 +27,7 @@ from fastad.ir import Block, Value
 Builder = Callable[[Sequence[np.ndarray], Mapping[int, Any]], Any]
 
 # Formatting a traced value gives a token, which a template turns into text on each call.
-_TOKEN = re.compile("\ue000(\\d+)\ue001")
+_TOKEN = re.compile(rf"{mirrors.TOKEN_START}(\d+){mirrors.TOKEN_END}")
 
 
 def text_token(value: Any, render: Callable[[Any], str]) -> str:
@@ -33,12 +36,14 @@ def text_token(value: Any, render: Callable[[Any], str]) -> str:
     if not current().defers_text:
         return METHODS["text_now"](value, render)
     texts.append((_snapshot(value), render))
-    return f"\ue000{len(texts) - 1}\ue001"
+    return f"{mirrors.TOKEN_START}{len(texts) - 1}{mirrors.TOKEN_END}"
 
 
 def _snapshot(value: Any) -> Any:
     if isinstance(value, Tracer):
         return Tracer(value.value, value.kind)
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
     return tuple(map(_snapshot, value)) if type(value) is tuple else value
 
 
@@ -55,7 +60,9 @@ class Template:
     def __init__(self, tree: Any, exact: bool) -> None:
         self.values: list[Value] = []
         self.tracers: list[Tracer | None] = []
-        self.uses_objects = False
+        self.slots: list[int] = []
+        # The classes of the objects, and the code of the closures, that each call builds anew.
+        self.rebuilt: set[Any] = set()
         self._exact = exact
         self._open: set[int] = set()
         self.build = self._builder(tree)
@@ -63,10 +70,15 @@ class Template:
     def _builder(self, node: Any) -> Builder:
         if isinstance(node, Tracer):
             return self._array(node)
+        if type(node) is np.ndarray:
+            frozen = node.copy()
+            return lambda arrays, objects: frozen.copy()
+        if hasattr(type(node), "fastad_values") and not self._exact:
+            return self._array(node.fastad_values)
         if isinstance(node, StandIn):
             node = node.original
         elif (slot := self._slot(node)) is not None:
-            self.uses_objects = True
+            self.slots.append(slot)
             return lambda arrays, objects: objects[slot]
         elif id(node) in self._open:
             raise unsupported("this value contains itself", "Pass the arrays in it instead.")
@@ -101,6 +113,9 @@ class Template:
         origin = trace.origins.get(id(node))
         if origin is None or isinstance(node, OutsideList | OutsideDict | type):
             return None
+        if not self._exact and dataclasses.is_dataclass(type(node)):
+            # A result is fresh, so it must not share its arrays with an argument.
+            return None
         return trace.new_slot(*origin)
 
     def _composite(self, node: Any) -> Builder | None:
@@ -116,7 +131,10 @@ class Template:
             parts = [self._builder(item) for item in node]
             return lambda arrays, objects: [part(arrays, objects) for part in parts]
         if isinstance(node, dict):
-            return self._call(real_class(type(node)), list(node.items()))
+            items = list(node.items())
+            return self._call(mirrors.new_dict, type(node), mirrors.factory_of(node), items)
+        if isinstance(node, set | frozenset):
+            return self._call(type(node), list(node))
         if isinstance(node, slice):
             return self._call(slice, node.start, node.stop, node.step)
         if isinstance(node, functools.partial):
@@ -125,9 +143,11 @@ class Template:
             return self._call(types.MethodType, node.__func__, node.__self__)
         if isinstance(node, types.FunctionType) and (node.__closure__ or node.__defaults__):
             cells = [cell.cell_contents for cell in node.__closure__ or ()]
+            self.rebuilt.add(node.__code__)
             rebuild = functools.partial(_function, node.__code__, node.__globals__)
             return self._call(rebuild, cells, node.__defaults__, node.__kwdefaults__)
         if isinstance(node, Mirror | types.SimpleNamespace) or _is_local_instance(node):
+            self.rebuilt.add(real_class(type(node)))
             return self._call(_instance, type(node), state_of(node))
         if isinstance(node, _SHAREABLE):
             return None
@@ -152,9 +172,10 @@ class Template:
 
 
 _SHAREABLE = (
-    *(type(None), type(...), str, bytes, int, float, complex, range, frozenset, set, type),
+    *(type(None), type(...), str, bytes, int, float, complex, range, type),
     *(np.generic, np.dtype, np.finfo, np.iinfo, BaseException, enum.Enum),
-    *(types.FunctionType, types.BuiltinFunctionType, Block),
+    *(types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, Block),
+    *(operator.itemgetter, operator.attrgetter),
 )
 
 

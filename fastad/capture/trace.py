@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -34,7 +35,6 @@ class Scope:
     is_open: bool = True
     # Arrays of outer scopes that this one wrote to, with their values before it did.
     overwritten: dict[Storage, Value] = field(default_factory=dict)
-    needs_reverse_mode: bool = False
     positions: dict[Value, list[Value]] = field(default_factory=dict)
 
 
@@ -42,13 +42,14 @@ class Trace:
     def __init__(self, history: dict[tuple, Any]) -> None:
         self.program = Block()
         self.scopes = [Scope(self.program)]
-        self.closed_scopes: list[Scope] = []
         self.guards = Guards()
         self.examples = Examples()
         self.examples.blocks.append(self.program)
         # The last value seen on each path to a number, shared by all traces of the function.
         self.history = history
         self.scalar_paths: dict[Value, Path] = {}
+        # The mirrors of numbers and tuples, which are known by their paths and not by their ids.
+        self.numbers: dict[Path, Any] = {}
         self.extents: set[Value] = set()
         # By the real object's id: it, its path and its mirror. By the mirror's: the first two.
         self.mirrors: dict[int, tuple[Any, Path, Any]] = {}
@@ -61,13 +62,17 @@ class Trace:
         self.fetched_slots: list[int] = []
         self.cleanups: list[Callable[[], None]] = []
         self.final_checks: list[Callable[[], None]] = []
-        self.callback_count = 0
+        # How many callbacks there are so far, for each name and line.
+        self.callback_sites: Counter[tuple[str, Location]] = Counter()
         self.delayed_callbacks: list[Op] = []
         self.outside_may_have_changed = False
+        self.primitive_at: Location | None = None
+        self.compares_identities = False
         # What each text token stands for, and the tokens that have reached a template.
         self.texts: list[tuple[Any, Callable[[Any], str]]] = []
         self.used_texts: set[int] = set()
         self.defers_text = True
+        self.inspects_text = False
         # The enclosing `try` statements that could catch an arithmetic error.
         self.handlers: list[Location] = []
         # The last line whose value shaped the trace, to blame if it is traced too often.
@@ -86,7 +91,7 @@ class Trace:
                 yield scope
         finally:
             scope.is_open = False
-            self.closed_scopes.append(self.scopes.pop())
+            self.scopes.pop()
 
     def new_input(self, example: np.ndarray, expression: str) -> Value:
         """Add an input, which the guard gets by evaluating `expression` on each call."""

@@ -183,6 +183,7 @@ class Tracer:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             check_keywords(f"ndarray.{name}", METHODS[name], kwargs)
+            args, kwargs = unlabelled(args), {k: unlabelled(v) for k, v in kwargs.items()}
             return with_layout_of(METHODS[name](self, *args, **kwargs), (self, *args), name)
 
         return call
@@ -219,54 +220,33 @@ class Tracer:
         __ne__: Any
 
 
+def unlabelled(x: Any) -> Any:
+    """Return an argument with each pandas Series in it replaced by its values."""
+    if type(x) in (tuple, list):
+        return type(x)(map(unlabelled, x))
+    return x.fastad_values if hasattr(type(x), "fastad_values") else x
+
+
 def _operator(name: str) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
+        if name in ("__getitem__", "__setitem__"):
+            operands = unlabelled(operands)
         return with_layout_of(METHODS[name](*operands), operands)
 
     return apply
 
 
-BINARY = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
+BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 OPERATORS = [prefix + name for name in BINARY for prefix in ("", "r", "i")]
-OPERATORS += [
-    "divmod",
-    "rdivmod",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-    "neg",
-    "pos",
-    "abs",
-    "invert",
-    "round",
-    "floor",
-    "ceil",
-    "trunc",
-]
+OPERATORS += ["divmod", "rdivmod", "lt", "le", "gt", "ge", "eq", "ne"]
+OPERATORS += ["neg", "pos", "abs", "invert", "round", "floor", "ceil", "trunc"]
 OPERATORS += ["getitem", "setitem", "contains", "copy", "deepcopy", "format", "str", "repr"]
 for _name in OPERATORS:
     setattr(Tracer, f"__{_name}__", _operator(f"__{_name}__"))
 
 
 def with_layout_of(result: Any, operands: Iterable[Any], name: str = "") -> Any:
-    """Forget a fresh result's strides if NumPy may have taken them from an operand not in C order."""
+    """Forget a fresh result's strides if NumPy may have copied those of an operand."""
     if isinstance(result, Tracer) and result.ndim > 1 and not result.views and name != "copy":
         tracers = list(_tracers_in(operands))
         if all(x.storage is not result.storage for x in tracers) and not all(

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from fastad.capture.mirrors import Mirror, own_state, real_class
+from fastad.capture.mirrors import Mirror, factory_of, new_dict, own_state, real_class
+from fastad.capture.series import Series
 from fastad.capture.tracer import Tracer
 
 
 def is_leaf(node: Any) -> bool:
     """Whether a node is an array or a number. A flag, a string or None belongs to the structure."""
-    return (
-        isinstance(node, Tracer | np.ndarray | np.number | int | float) and type(node) is not bool
-    )
+    is_number = isinstance(node, int | float) and not isinstance(node, bool | enum.Enum)
+    return is_number or isinstance(node, Tracer | Series | np.ndarray | np.number)
 
 
 def children(node: Any) -> dict[Any, Any] | None:
@@ -35,7 +36,9 @@ def _rebuilt(node: Any, parts: dict[Any, Any], detached: bool) -> Any:
         return tuple.__new__(kind, parts.values())
     if isinstance(node, list | dict):
         kind = real_class(kind) if detached else kind
-        return kind(parts.values() if isinstance(node, list) else parts)
+        if isinstance(node, list):
+            return kind(parts.values())
+        return new_dict(kind, factory_of(node), parts.items())
     new = object.__new__(kind)
     if isinstance(node, Mirror):
         own_state(new).update(parts if detached else own_state(node) | parts)
@@ -60,7 +63,9 @@ def refill(tree: Any, new_leaves: Iterable[Any], detached: bool = True) -> Any:
 
     def fill(node: Any) -> Any:
         if is_leaf(node):
-            return next(supply)
+            leaf = next(supply)
+            keeps_labels = isinstance(node, Series) and isinstance(leaf, Tracer) and not detached
+            return node.with_values(leaf) if keeps_labels and leaf.ndim else leaf
         parts = children(node)
         if parts is None:
             return node

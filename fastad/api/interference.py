@@ -1,0 +1,40 @@
+"""Noticing a `primitive` that changes what the traced code around it reads.
+
+A program takes its inputs once, before it starts, so it would go on with the old value.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from fastad.capture.entry import Captured
+from fastad.errors import unsupported
+
+# Seeing a write inside an array costs a copy of it, so only a trace's first runs pay for that.
+# Tracing may already have made the calls of the very first.
+_RUNS_THAT_COPY = 2
+
+
+@contextmanager
+def watching_inputs(captured: Captured, found: tuple[tuple, tuple], call: tuple) -> Iterator[None]:
+    """Raise if the inputs that the guard `found` for the call differ after the `with`."""
+    copies = captured.watched_runs < _RUNS_THAT_COPY
+    before = [np.array(x) if copies else x for x in found[0]]
+    yield
+    captured.watched_runs += 1
+    if (after := captured.guard(*call)) is not None:
+        pairs = zip(before, after[0], strict=True)
+        if all(k in captured.written_inputs or _is_same(*pair) for k, pair in enumerate(pairs)):
+            return
+    raise unsupported(
+        "a fastad.primitive changed a variable or an array that the traced code also reads",
+        "Let the primitive return the new value, and use that.",
+        captured.primitive_at,
+    )
+
+
+def _is_same(old: np.ndarray, new: np.ndarray) -> bool:
+    if old is new or np.may_share_memory(old, new):
+        return True
+    return np.array_equal(old, new, equal_nan=True)

@@ -1,0 +1,374 @@
+"""pandas Series of numbers, as a traced array with labels.
+
+Arithmetic, selection and the common reductions are traced, with pandas' meaning: labels must
+match, sums skip NaN, and `std` divides by n - 1. Anything else is called back on a real Series.
+"""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastad.capture.callbacks import call_back
+from fastad.capture.guards import Path
+from fastad.capture.mirrors import StandIn, outside_write
+from fastad.capture.opaque import Opaque
+from fastad.capture.table import METHODS, method
+from fastad.capture.templates import text_token
+from fastad.capture.trace import current
+from fastad.capture.tracer import Kind, Tracer, is_supported, unlabelled
+from fastad.errors import unsupported
+
+
+def _pandas(name: str) -> Any:
+    return getattr(sys.modules.get("pandas"), name, None)
+
+
+@dataclass(eq=False)
+class _Labels:
+    """An index, and the masks and slices that have since selected from it."""
+
+    index: Opaque
+    keys: tuple[Any, ...] = ()
+
+    def _fastad_export(self) -> tuple:
+        return _selected, self.index, self.keys
+
+    def matches(self, other: _Labels) -> bool:
+        if len(self.keys) != len(other.keys) or not all(map(_same_key, self.keys, other.keys)):
+            return _call("equals", self, other)
+        if self.index is other.index:
+            return True
+        paths = self.index.fastad_path, other.index.fastad_path
+        if None in paths:
+            return _call("equals", self, other)
+        equal = self.index.fastad_example.equals(other.index.fastad_example)
+        current().guards.require(f"{paths[0]}.equals({paths[1]}) == {equal}")
+        return equal
+
+    def are_positions(self) -> bool:
+        if self.keys or (path := self.index.fastad_path) is None:
+            return False
+        answer, guards = _counts_from_zero(self.index.fastad_example), current().guards
+        guards.require(f"{guards.constant(_counts_from_zero)}({path}) == {answer}")
+        return answer
+
+
+def _same_key(a: Any, b: Any) -> bool:
+    if isinstance(a, Tracer) or isinstance(b, Tracer):
+        return type(a) is type(b) and a.value is b.value
+    return a == b
+
+
+def _selected(index: Any, keys: tuple) -> Any:
+    for key in keys:
+        index = index[key]
+    return index
+
+
+def _counts_from_zero(index: Any) -> bool:
+    return isinstance(index, _pandas("RangeIndex")) and index.start == 0 and index.step == 1
+
+
+def _call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)
+
+
+def _call(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("inplace"):
+        _refuse_write()
+    return call_back(f"pandas.Series.{name}", _call_method, (name, owner, *args), kwargs, False)
+
+
+def _refuse_write(*args: Any) -> NoReturn:
+    raise unsupported(
+        "a pandas Series cannot be changed in place while tracing",
+        "Work on an array from .to_numpy(copy=True), or choose with np.where.",
+    )
+
+
+def _real_series(values: np.ndarray, index: Any, name: Any) -> Any:
+    return _pandas("Series")(values, index, name=name)
+
+
+class Series:
+    __slots__ = ("fastad_values", "labels", "name")
+    __array_priority__ = 20_000
+    __setitem__ = __delitem__ = _refuse_write
+
+    def __init__(self, values: Tracer, labels: _Labels, name: Any) -> None:
+        self.fastad_values, self.labels, self.name = values, labels, name
+
+    def with_values(self, values: Tracer) -> Series:
+        return Series(values, self.labels, self.name)
+
+    def _fastad_export(self) -> tuple:
+        return _real_series, self.fastad_values, self.labels, self.name
+
+    # This makes `isinstance(s, pd.Series)` hold.
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return _pandas("Series")
+
+    def __getattr__(self, name: str) -> Any:
+        values = self.fastad_values
+        if name in ("values", "packed"):
+            return values
+        if name in ("shape", "size", "ndim", "dtype"):
+            return getattr(values, name)
+        if name == "iloc":
+            return _ByPosition(self)
+        if name.startswith("_"):
+            raise AttributeError(f"'Series' object has no attribute {name!r}")
+        if name == "loc" or not callable(getattr(_pandas("Series"), name, None)):
+            return call_back(f"pandas.Series.{name}", getattr, (self, name), {}, False)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = _method(self, name, args, kwargs)
+            return _call(name, self, *args, **kwargs) if result is NotImplemented else result
+
+        return call
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Series) and _is_mask(key) and self.labels.matches(key.labels):
+            key = key.fastad_values
+        if (isinstance(key, Tracer) and _is_mask(key)) or _is_whole_slice(key):
+            return self.iloc[key]
+        if type(key) is int and 0 <= key < len(self) and self.labels.are_positions():
+            return self.fastad_values[key]
+        return _call("__getitem__", self, key)
+
+    def __len__(self) -> int:
+        return len(self.fastad_values)
+
+    def __iter__(self) -> Iterator[Tracer]:
+        return (Tracer(x.value, Kind.PYTHON_SCALAR) for x in self.fastad_values)
+
+    def __bool__(self) -> bool:
+        return _call("__bool__", self)
+
+    def __contains__(self, label: Any) -> bool:
+        return _call("__contains__", self, label)
+
+    def __format__(self, spec: str) -> str:
+        return text_token(self, lambda real: format(real, spec))
+
+    def __str__(self) -> str:
+        return text_token(self, str)
+
+    def __repr__(self) -> str:
+        return text_token(self, repr)
+
+    def __array_ufunc__(self, ufunc: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if name == "__call__" else getattr(ufunc, name)
+        return METHODS["dispatch"](function, args, kwargs)
+
+    def __matmul__(self, other: Any) -> Any:
+        return _product(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _product(other, self)
+
+
+class _ByPosition:
+    __setitem__ = _refuse_write
+
+    def __init__(self, series: Series) -> None:
+        self.series = series
+
+    def __getitem__(self, key: Any) -> Any:
+        series, key = self.series, unlabelled(key)
+        part = series.fastad_values[key]
+        if not part.ndim:
+            return part
+        key = Tracer(key.value) if isinstance(key, Tracer) else key
+        return Series(part, _Labels(series.labels.index, (*series.labels.keys, key)), series.name)
+
+
+def _is_mask(x: Any) -> bool:
+    return x.ndim == 1 and x.dtype == np.bool_
+
+
+def _is_whole_slice(key: Any) -> bool:
+    bounds = (key.start, key.stop, key.step) if isinstance(key, slice) else ("",)
+    return all(x is None or type(x) is int for x in bounds)
+
+
+def _elementwise(function: Callable[..., Any], operands: Any) -> Any:
+    """Apply a function to the values, or decline if pandas would first align them."""
+    first, *others = (x for x in operands if isinstance(x, Series))
+    if any(isinstance(x, Opaque) or getattr(x, "ndim", 0) > 1 for x in operands):
+        return NotImplemented
+    if not all(first.labels.matches(other.labels) for other in others):
+        return NotImplemented
+    if any(isinstance(x, Tracer) and x.ndim and x.size == 1 != len(first) for x in operands):
+        return NotImplemented
+    name = first.name if all(other.name == first.name for other in others) else None
+    result = function(*unlabelled(tuple(operands)))
+    if isinstance(result, tuple):
+        return tuple(Series(part, first.labels, name) for part in result)
+    return Series(result, first.labels, name) if isinstance(result, Tracer) else NotImplemented
+
+
+def _product(a: Any, b: Any) -> Any:
+    both = isinstance(a, Series) and isinstance(b, Series)
+    if isinstance(a, Opaque) or isinstance(b, Opaque) or (both and not a.labels.matches(b.labels)):
+        return call_back("pandas.Series.dot", operator.matmul, (a, b), {}, False)
+    return unlabelled(a) @ unlabelled(b)
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
+    function = getattr(operator, f"__{name}__")
+
+    def apply(self: Series, *others: Any) -> Any:
+        operands = (*others, self) if reflected else (self, *others)
+        # pandas has rules of its own for dividing integers by zero, and for negating a mask.
+        differs = name in ("floordiv", "mod", "neg") and self.dtype.kind != "f"
+        result = NotImplemented if differs else _elementwise(function, operands)
+        if result is NotImplemented:
+            return call_back(f"pandas.Series.__{name}__", function, operands, {}, False)
+        return result
+
+    return apply
+
+
+def _in_place(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(self: Series, other: Any) -> Series:
+        if id(self) in current().origins:
+            raise outside_write("a pandas Series that it did not make")
+        result = plain(self, other)
+        if not self.labels.matches(result.labels):
+            _refuse_write()
+        self.fastad_values = result.fastad_values
+        return self
+
+    return apply
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    setattr(Series, f"__{_name}__", _operator(_name))
+    setattr(Series, f"__r{_name}__", _operator(_name, reflected=True))
+    setattr(Series, f"__i{_name}__", _in_place(_operator(_name)))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
+    setattr(Series, f"__{_name}__", _operator(_name))
+
+
+def _method(series: Series, name: str, args: tuple, kwargs: dict[str, Any]) -> Any:
+    """Trace a method, or decline."""
+    x: Any = series.fastad_values
+    options = {k: v for k, v in kwargs.items() if not (k == "axis" and v in (0, None))}
+    if name in ("sum", "mean", "max", "min", "std", "var") and not args:
+        skips = options.pop("skipna", True) and x.dtype.kind == "f"
+        spread = {"ddof": options.pop("ddof", 1)} if name in ("std", "var") else {}
+        if not options:
+            return getattr(np, f"nan{name}" if skips else name)(x, **spread)
+    elif name == "to_numpy" and options.keys() <= {"dtype", "copy"} and len(args) < 2:
+        convert = np.array if options.pop("copy", False) else np.asarray
+        return METHODS["dispatch"](convert, (x, *args), options)
+    elif options:
+        pass
+    elif name == "dot" and len(args) == 1:
+        return _product(series, *args)
+    elif name == "astype" and len(args) == 1 and isinstance(args[0], StandIn | np.dtype):
+        return series.with_values(x.astype(*args))
+    elif name in ("abs", "copy") and not args:
+        return series.with_values(abs(x) if name == "abs" else x.copy())
+    elif name == "prod" and not args:
+        return np.prod(np.where(np.isnan(x), 1, x))
+    elif name == "cumsum" and not args:
+        return series.with_values(np.where(np.isnan(x), x, np.cumsum(np.where(np.isnan(x), 0, x))))
+    elif name == "clip" and len(args) == 2 and all(type(k) in (int, float) for k in args):
+        return series.with_values(np.clip(x, *args))
+    return NotImplemented
+
+
+# NumPy hands these to the Series' own method, or to its indexing, instead of converting it.
+_DELEGATED = {
+    **{np.sum: "sum", np.mean: "mean", np.prod: "prod", np.std: "std", np.var: "var"},
+    **{np.max: "max", np.amax: "max", np.min: "min", np.amin: "min", np.cumsum: "cumsum"},
+    np.clip: "clip",
+    **dict.fromkeys([np.all, np.any, np.argmax, np.argmin, np.argsort, np.cumprod, np.round], ""),
+    **dict.fromkeys([np.around, np.repeat, np.take, np.squeeze, np.transpose, np.flip], ""),
+    **dict.fromkeys([np.reshape, np.split, np.array_split, np.searchsorted, np.fix], ""),
+}
+
+
+def _has_series(x: Any) -> bool:
+    return isinstance(x, Series) or (type(x) in (tuple, list) and any(map(_has_series, x)))
+
+
+def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Trace a replaced function of a Series or a DataFrame. Decline if pandas must do it."""
+    if _pandas("Series") is None:
+        return NotImplemented
+    converts = not isinstance(function, np.ufunc) and function not in _DELEGATED
+    if converts and any(map(_is_table, args)):
+        return METHODS["dispatch"](function, [_table_values(x) for x in args], kwargs)
+    if not _has_series([*args, *kwargs.values()]):
+        return table_product(function, args)
+    if function is np.matmul and not kwargs:
+        return _product(*args)
+    if isinstance(function, np.ufunc) and "out" not in kwargs and len(args) == function.nin:
+        return _elementwise(lambda *x: METHODS["dispatch"](function, x, kwargs), args)
+    if function in _DELEGATED and args and isinstance(args[0], Series):
+        options = {"ddof": 0, **kwargs} if function in (np.std, np.var) else kwargs
+        return _method(args[0], _DELEGATED[function], args[1:], options)
+    if _has_series(kwargs.get("out")):
+        _refuse_write()
+    keywords = {name: unlabelled(x) for name, x in kwargs.items()}
+    return METHODS["dispatch"](function, unlabelled(tuple(args)), keywords)
+
+
+def _is_table(x: Any) -> bool:
+    return isinstance(x, Opaque) and type(x.fastad_example) is _pandas("DataFrame")
+
+
+def _table_values(x: Any) -> Any:
+    return x.values if _is_table(x) else x
+
+
+@method("table_product")
+def table_product(function: Any, operands: Any) -> Any:
+    """Trace a DataFrame times a vector, which gives a Series. Decline anything else."""
+    if function not in (operator.matmul, np.matmul) or len(operands) != 2:
+        return NotImplemented
+    table, vector = operands
+    if not (_is_table(table) and isinstance(vector, Tracer) and vector.ndim == 1):
+        return NotImplemented
+    values = table.values
+    if not isinstance(values, Tracer):
+        return NotImplemented
+    return Series(values @ vector, _Labels(table.index), None)
+
+
+def _is_numeric_series(value: Any) -> bool:
+    dtype = value.dtype if type(value) is _pandas("Series") else None
+    return isinstance(dtype, np.dtype) and is_supported(dtype)
+
+
+def lift_series(value: Any, path: Path) -> Any:
+    if type(value) is _pandas("Series"):
+        current().guards.require(f"{path}.dtype == {current().guards.constant(value.dtype)}")
+    if not _is_numeric_series(value):
+        return NotImplemented
+    values, index, name = (
+        METHODS["read_attribute"](value, path, name) for name in ("values", "index", "name")
+    )
+    return Series(values, _Labels(index), name)
+
+
+def from_callback(result: Opaque) -> Any:
+    """Return an object that a callback gave, as a Series if it is one."""
+    if not _is_numeric_series(result.fastad_example):
+        return result
+    values, index, name = call_back("a pandas Series", _parts, (result,), {}, False)
+    return Series(values, _Labels(index), name)
+
+
+def _parts(series: Any) -> tuple:
+    return series.values, series.index, series.name
