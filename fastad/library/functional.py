@@ -101,8 +101,18 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     return result if array.ndim else Tracer(reshape(result.value, ()), Kind.ARRAY)
 
 
-def _core_axes(side: str) -> list[list[str]]:
-    return [re.findall(r"\w+", group) for group in re.findall(r"\(([^)]*)\)", side)]
+def _cores(side: str, arrays: Sequence[Value], sizes: dict[str, Extent]) -> list[Shape]:
+    """Return the trailing axes that one side of a signature names. Like names must agree."""
+    cores = []
+    for x, group in zip(arrays, re.findall(r"\(([^)]*)\)", side), strict=True):
+        names = re.findall(r"\w+", group)
+        if x.ndim < len(names):
+            raise ValueError(f"an array has too few dimensions for the core dimensions {names}")
+        cores.append(x.shape[x.ndim - len(names) :])
+        for name, extent in zip(names, cores[-1], strict=True):
+            if not same_extent(sizes.setdefault(name, extent), extent):
+                raise ValueError(f"inconsistent size for core dimension {name!r}")
+    return cores
 
 
 def _python_number(x: Value) -> Tracer:
@@ -140,26 +150,12 @@ class Vectorized:
         results = self._map(call, arrays, keeps_no_state((self.pyfunc, *shared)))
         return tuple(results) if len(results) > 1 else results[0]
 
-    def _cores(self, arrays: list[Value]) -> list[Shape]:
-        """Return the trailing axes of each argument, which the signature hands over whole."""
-        if self.signature is None:
-            return [()] * len(arrays)
-        inputs, sizes = _core_axes(self.signature.partition("->")[0]), dict[str, Extent]()
-        if len(inputs) != len(arrays):
-            raise TypeError(
-                f"wrong number of positional arguments: expected {len(inputs)}, got {len(arrays)}"
-            )
-        cores = [x.shape[max(x.ndim - len(n), 0) :] for x, n in zip(arrays, inputs, strict=True)]
-        for core, names in zip(cores, inputs, strict=True):
-            if len(core) < len(names):
-                raise ValueError(f"an argument has too few dimensions for core dimensions {names}")
-            for name, extent in zip(names, core, strict=True):
-                if not same_extent(sizes.setdefault(name, extent), extent):
-                    raise ValueError(f"inconsistent size for core dimension {name!r}")
-        return cores
-
     def _map(self, call: Any, arrays: list[Value], may_batch: bool) -> list[Tracer]:
-        pairs = list(zip(arrays, self._cores(arrays), strict=True))
+        inputs, _, outputs = (self.signature or "()" * len(arrays)).partition("->")
+        if (expected := inputs.count("(")) != len(arrays):
+            raise TypeError(f"expected {expected} arguments to map over, but got {len(arrays)}")
+        sizes: dict[str, Extent] = {}
+        pairs = list(zip(arrays, _cores(inputs, arrays, sizes), strict=True))
         loop = broadcast_shapes(*(x.shape[: x.ndim - len(core)] for x, core in pairs))
         count = extents.product(loop)
         dtypes = None if self.otypes is None else [as_dtype(t) for t in self.otypes]
@@ -187,7 +183,8 @@ class Vectorized:
             if len(results) != len(dtypes):
                 raise ValueError(f"expected {len(dtypes)} results, but got {len(results)}")
             values = [value_as(y, dtype) for y, dtype in zip(results, dtypes, strict=True)]
-            if self.signature is None and any(y.ndim for y in values):
+            cores = _cores(outputs or "()" * len(values), values, dict(sizes))
+            if any(y.ndim > len(core) for y, core in zip(values, cores, strict=True)):
                 raise ValueError("setting an array element with a sequence.")
             return values
 

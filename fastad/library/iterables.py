@@ -3,7 +3,7 @@
 import builtins
 import contextvars
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ def _as_one_array(items: Any) -> tuple[Tracer | None, Kind | None]:
     """Return the array that holds an iterable's items, if there is one, and the items' kind."""
     if isinstance(items, Tracer) and items.ndim:
         return items, None
-    packed = packed_form(items)
+    # An iterator may be partly used up. Narrow items would be widened to Python's numbers.
+    packed = None if isinstance(items, Iterator) else packed_form(items)
     return packed if packed is not None and packed.dtype == FLOAT else None, Kind.PYTHON_SCALAR
 
 
@@ -50,8 +51,9 @@ def _better(beats: Callable[[Any, Any], Any], best: Any, rival: Any) -> Any:
     if isinstance(wins, Tracer) and _is_scalar(best) and _is_scalar(rival):
         dtype = result_type(best, rival)
         # A Python int may not fit in a narrow integer, and would not wrap as that does.
-        can_mix = (dtype.kind == "f" or dtype == INDEX) and not keeping_types.get()
-        if can_mix or python_type(best) is python_type(rival):
+        kinds = {python_type(best), python_type(rival)}
+        can_mix = (dtype.kind == "f" or dtype == INDEX) and np.bool_ not in kinds
+        if len(kinds) == 1 or (can_mix and not keeping_types.get()):
             is_weak = is_python_number(best) and is_python_number(rival)
             return choose(wins, rival, best, dtype, Kind.PYTHON_SCALAR if is_weak else None)
     return rival if wins else best

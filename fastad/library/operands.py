@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastad.capture.dispatch import call_unlisted, is_plain
-from fastad.capture.mirrors import original_of
+from fastad.capture.mirrors import StandIn, original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported, length, unsupported_dtype
@@ -30,12 +30,12 @@ def as_dtype(dtype: Any) -> np.dtype:
 
 
 def packed_form(x: Any) -> Tracer | None:
-    """Return the array that holds the items of a long list of floats, or of a Series."""
-    return (
-        x.packed
-        if hasattr(type(x), "packed") and type(x).__module__.startswith("fastad.")
-        else None
+    """Return the array that holds the items of a long list, a Series or `ndarray.flat`."""
+    # A user's object may have an attribute of that name too.
+    is_ours = type(x).__module__.startswith("fastad.") and not isinstance(
+        x, Tracer | Opaque | StandIn
     )
+    return getattr(x, "packed", None) if is_ours else None
 
 
 def as_array(x: Any) -> Tracer:

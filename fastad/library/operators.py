@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.callbacks import call_back
 from fastad.capture.dispatch import call_unlisted, dispatch
 from fastad.capture.opaque import Opaque
 from fastad.capture.syntax import refuse_inside_try
@@ -13,12 +14,13 @@ from fastad.capture.table import method
 from fastad.capture.templates import text_token
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.ir import FLOAT, INDEX, Value
+from fastad.ir import FLOAT, INDEX, Value, constant
+from fastad.ir.nodes import constant_of
 from fastad.library.operands import as_array, value_as
 from fastad.library.ufuncs import RULES
 from fastad.primitives import elementwise as ew
 from fastad.primitives.effects import check
-from fastad.primitives.shape import reshape
+from fastad.primitives.shape import full, reshape
 
 _ARITHMETIC: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
@@ -47,6 +49,21 @@ def _fits(condition: Value) -> None:
     check(condition, OverflowError, "a Python int needs more than 64 bits; use a float")
 
 
+def _untied(whole: Any, rounded: Value, other: Value) -> tuple[Value, Value]:
+    """Return floats that compare as an int and a float do. Python does not round the int."""
+    if type(whole) is int:
+        # No float lies between the int and its rounded value.
+        excess = constant(float(whole - int(float(whole))))
+    else:
+        is_past_the_end = ew.greater_equal(rounded, 2.0**63)
+        back = ew.cast(ew.where(is_past_the_end, 0, rounded), INDEX)
+        excess = ew.where(is_past_the_end, -1, ew.cast(ew.subtract(whole.value, back), FLOAT))
+    if constant_of(excess) == 0:
+        return rounded, other
+    tied = ew.equal(rounded, other)
+    return ew.where(tied, excess, rounded), ew.where(tied, 0, other)
+
+
 def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
     kinds = {python_type(x), python_type(y)}
     is_float = float in kinds or name == "truediv" or (name == "pow" and bool(y < 0))
@@ -57,6 +74,8 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
         return getattr(operator, f"__{name}__")(*real)
     dtype = FLOAT if is_float else np.dtype(bool) if is_bitwise and kinds == {bool} else INDEX
     a, b = value_as(x, dtype), value_as(y, dtype)
+    if name in _COMPARISONS and kinds == {int, float}:
+        a, b = _untied(x, a, b) if python_type(x) is int else _untied(y, b, a)[::-1]
     if name in ("truediv", "floordiv", "mod", "pow"):
         refuse_inside_try("division" if name != "pow" else "exponentiation")
     if not is_float:
@@ -64,7 +83,8 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
             _fits(ew.invert(_OVERFLOWS[name](a, b)))
         elif name in ("floordiv", "mod"):
             check(ew.not_equal(b, 0), ZeroDivisionError, "integer division or modulo by zero")
-            _fits(ew.bitwise_or(ew.not_equal(a, -(2**63)), ew.not_equal(b, -1)))
+            if name == "floordiv":
+                _fits(ew.bitwise_or(ew.not_equal(a, -(2**63)), ew.not_equal(b, -1)))
         elif name == "pow":
             _fits(ew.less(ew.absolute(ew.power(ew.cast(a, FLOAT), ew.cast(b, FLOAT))), 2.0**63))
     return Tracer(RULES[ufunc](a, b), Kind.PYTHON_SCALAR)
@@ -81,6 +101,8 @@ def _binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     def apply(x: Any, y: Any) -> Any:
         if isinstance(x, Opaque) or isinstance(y, Opaque):
             return call_unlisted(getattr(operator, f"__{name}__"), (x, y), {})
+        if name in ("eq", "ne") and x.kind is Kind.ARRAY and isinstance(y, str | None):
+            return Tracer(full(x.extents, name == "ne", bool))
         if not (isinstance(x, _OPERANDS) and isinstance(y, _OPERANDS)):
             return NotImplemented
         if _is_for_the_sequence(name, x, y) or _is_for_the_sequence(name, y, x):
@@ -111,6 +133,16 @@ for _name, _ufunc in _ARITHMETIC.items():
     method(f"__i{_name}__")(_in_place(_plain, _ufunc))
 for _name, _ufunc in _COMPARISONS.items():
     method(f"__{_name}__")(_binary(_name, _ufunc))
+_power = _binary("pow", np.power)
+
+
+@method("__pow__")
+def power(x: Tracer, y: Any, modulus: Any = None) -> Any:
+    if modulus is None:
+        return _power(x, y)
+    return call_back("pow with a modulus", pow, (x, y, modulus), {}, remembers=False)
+
+
 method("__divmod__")(lambda x, y: (x // y, x % y))
 method("__rdivmod__")(lambda x, y: (y // x, y % x))
 

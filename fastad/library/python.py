@@ -15,9 +15,8 @@ from fastad.capture.table import replacement_for, replaces
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import BOOL, FLOAT
-from fastad.library.operands import value_as
+from fastad.library.operands import packed_form, value_as
 from fastad.library.operators import only_element, to_int
-from fastad.library.series import Series
 from fastad.primitives.elementwise import cast
 
 
@@ -46,7 +45,8 @@ def as_bool(x: Any = False, /) -> Any:
 
 @replaces(len)
 def as_length(x: Any) -> Any:
-    return x.shape[0] if isinstance(x, Tracer | Series) and x.ndim else len(x)
+    array = x if isinstance(x, Tracer) else packed_form(x)
+    return array.shape[0] if array is not None and array.ndim else len(x)
 
 
 def _type_of(x: Any) -> type:
@@ -54,8 +54,6 @@ def _type_of(x: Any) -> type:
         return x.python_type
     if isinstance(x, Opaque):
         return type(x.fastad_example)
-    if isinstance(x, Series):
-        return type(x.labels.sources[0].fastad_example)
     return type(x) if isinstance(x, Mirror) else real_class(type(original_of(x)))
 
 
@@ -73,7 +71,7 @@ def is_instance(x: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(is_instance(x, kind) for kind in kinds)
     kind, wanted = _type_of(x), original_of(kinds)
-    if isinstance(x, Tracer | Opaque | Series):
+    if isinstance(x, Tracer | Opaque):
         return issubclass(kind, wanted)
     if isinstance(x, Mirror) and isinstance(kinds, StandIn):
         return issubclass(real_class(kind), wanted)

@@ -77,7 +77,6 @@ def _batched(function: RowFunction, arrays: Sequence[Value]) -> list[Value] | No
         with trace.inside(scope):
             scope.block.outputs = function(scope.block.inputs)
         if not scope.overwritten:
-            trace.scope.needs_reverse_mode |= scope.needs_reverse_mode
             in_turn = any(op.primitive is CALLBACK for op in walk(scope.block))
             batches = [Batched(x) for x in arrays]
             return autodiff.batch(scope.block, arrays[0].shape[0], batches, in_turn)

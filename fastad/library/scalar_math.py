@@ -12,7 +12,14 @@ from fastad.capture.syntax import refuse_inside_try
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import FLOAT, Value, constant
-from fastad.library.operands import as_array, held_constant, packed_form, same_extent, value_as
+from fastad.library.operands import (
+    as_array,
+    held_constant,
+    packed_form,
+    result_type,
+    same_extent,
+    value_as,
+)
 from fastad.library.python import as_float, as_int
 from fastad.library.ufuncs import RULES
 from fastad.primitives import elementwise as ew
@@ -112,6 +119,13 @@ def _vector(numbers: Any) -> Tracer:
     if not is_array and packed_form(numbers) is None:
         numbers = [Tracer(_real(x)) for x in numbers]
     return Tracer(value_as(as_array(numbers), FLOAT))
+
+
+@replaces(math.prod)
+def prod(factors: Any, /, *, start: Any = 1) -> Any:
+    if isinstance(factors, Tracer) and factors.ndim == 1 and factors.extents[0] != 0:
+        return start * np.prod(factors, dtype=result_type(start, factors))
+    return math.prod(factors, start=start)
 
 
 @replaces(math.dist)

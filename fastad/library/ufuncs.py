@@ -9,7 +9,7 @@ import numpy as np
 from fastad.capture.dispatch import as_traced, is_plain
 from fastad.capture.mirrors import original_of
 from fastad.capture.table import replaces
-from fastad.capture.tracer import Tracer, is_supported
+from fastad.capture.tracer import Kind, Tracer, is_supported
 from fastad.errors import unsupported
 from fastad.ir import BOOL, FLOAT, INDEX, Value, bind
 from fastad.library.layout import as_order, fresh, of_unknown_layout
@@ -105,6 +105,8 @@ def apply(
 
     values = [value_as(x, d) for x, d in zip(inputs, dtypes, strict=False)]
     mask = None if where is True else as_array(where).value
+    if mask is not None and not (isinstance(where, Tracer) and where.kind is Kind.ARRAY):
+        mask = ew.cast(mask, BOOL)
     shapes = [x.shape for x in values] + [out.extents for out in outs if isinstance(out, Tracer)]
     shape = broadcast_shapes(*shapes, () if mask is None else mask.shape)
     results = RULES[ufunc](*(expand(value, shape) for value in values))
