@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastad
-from oracle import assert_same, leaves, plain
+from oracle import assert_same, leaves
 
 DTYPES = [np.float64, np.float32, np.int64, np.uint8, np.bool_]
 
@@ -53,10 +53,15 @@ def agrees_compiled(f, *args):
     return _compare(fastad.jit(f), f, args)
 
 
-def check_dtypes(f, *shape):
-    """NumPy succeeds on float64, and the traced function follows it on every kind of dtype."""
-    succeeded = [agrees(f, sample(*shape, dtype=dtype)) for dtype in DTYPES]
-    assert succeeded[0], plain(f, sample(*shape))
+def check_dtypes(f, *shape, compiled=False):
+    """NumPy succeeds on float64, and the traced function follows it on every kind of dtype.
+
+    With `compiled`, so does one compiled program that holds all the dtypes that succeed.
+    """
+    arrays = [sample(*shape, dtype=dtype) for dtype in DTYPES]
+    valid = [x for x in arrays if agrees(f, x)]
+    assert valid and valid[0] is arrays[0]
+    assert not compiled or agrees_compiled(lambda *each: [f(x) for x in each], *valid)
 
 
 def traces_for(f, calls, compare=agrees):

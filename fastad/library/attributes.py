@@ -9,9 +9,9 @@ import numpy as np
 from fastad.capture.table import attribute, method, replaces
 from fastad.capture.tracer import Tracer, length
 from fastad.errors import unsupported
+from fastad.library.conversion import holds_other_data
 from fastad.library.operands import as_array, as_axes, broadcast_shapes
 from fastad.library.sizes import as_sizes
-from fastad.library.views import holds_other_data
 from fastad.primitives import extents
 
 

@@ -13,6 +13,7 @@ from fastad.capture.table import attribute, method, replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.errors import unsupported
 from fastad.ir import Shape, Value
+from fastad.library.conversion import asarray
 from fastad.library.operands import (
     as_array,
     as_axes,
@@ -22,7 +23,7 @@ from fastad.library.operands import (
     same_extent,
 )
 from fastad.library.sizes import as_sizes
-from fastad.library.views import asarray, transpose
+from fastad.library.views import transpose
 
 
 def with_axes(x: Tracer, sources: Sequence[int | None]) -> Tracer:

@@ -12,12 +12,13 @@ from fastad.capture.table import method, replaces
 from fastad.capture.tracer import Tracer
 from fastad.ir import FLOAT, INDEX, Shape, Value
 from fastad.ir.types import whole
+from fastad.library.conversion import asarray
 from fastad.library.creation import is_foreign
 from fastad.library.joining import join
 from fastad.library.layout import as_order, fresh
 from fastad.library.operands import as_array, as_axes, as_dtype, expand, value_as
 from fastad.library.sizes import as_size, larger, minus, smaller
-from fastad.library.views import asarray, ravel
+from fastad.library.views import ravel
 from fastad.primitives import elementwise as ew
 from fastad.primitives.indexing import take
 from fastad.primitives.shape import broadcast, full, iota, move_axis

@@ -10,12 +10,13 @@ import numpy as np
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer
 from fastad.ir import BOOL
+from fastad.library.conversion import asarray
 from fastad.library.joining import concatenate
 from fastad.library.operands import as_array, as_axis, expand
 from fastad.library.sizes import larger, minus, with_extent
 from fastad.library.subscripts import section
 from fastad.library.ufunc_reduce import NOT_GIVEN
-from fastad.library.views import asarray, ravel
+from fastad.library.views import ravel
 from fastad.primitives import elementwise as ew
 
 

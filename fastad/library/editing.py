@@ -9,24 +9,30 @@ import numpy as np
 
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer, length
-from fastad.ir import BOOL, constant
+from fastad.ir import BOOL, Value, constant
 from fastad.library.axes import moveaxis
+from fastad.library.bounds import checked_index
+from fastad.library.conversion import array
 from fastad.library.creation import full
 from fastad.library.joining import join
 from fastad.library.layout import fresh, of_unknown_layout
-from fastad.library.operands import as_array, same_shape
+from fastad.library.operands import as_array, as_axis, same_shape
 from fastad.library.picking import along_or_flat
 from fastad.library.sizes import minus, with_extent
-from fastad.library.subscripts import assignable, checked_index, gather, section, true_positions
-from fastad.library.views import array
+from fastad.library.subscripts import assignable, gather, section, true_positions
 from fastad.primitives.effects import out_of_bounds
 from fastad.primitives.extents import plus
 from fastad.primitives.shape import iota
 
 
+def _along(arr: Any, axis: Any) -> tuple[Value, int]:
+    # Unlike `np.take`, these do not let a scalar have an axis.
+    return along_or_flat(arr, axis if axis is None else as_axis(axis, as_array(arr).ndim))
+
+
 @replaces(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
-    x, axis = along_or_flat(arr, axis)
+    x, axis = _along(arr, axis)
     extent, index = x.shape[axis], None if isinstance(obj, slice) else as_array(obj)
     if index is not None and index.dtype == BOOL and not same_shape(index.extents, (extent,)):
         raise ValueError("a boolean obj must be one dimensional and match the axis's length")
@@ -45,7 +51,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
 
 @replaces(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
-    x, axis = along_or_flat(arr, axis)
+    x, axis = _along(arr, axis)
     extent, new = x.shape[axis], array(values, x.dtype, ndmin=x.ndim)
     places = obj if isinstance(obj, slice) else as_array(obj).concrete("np.insert's position")
     if isinstance(places, slice) or np.size(places) != 1 or np.result_type(places) == BOOL:

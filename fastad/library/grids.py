@@ -13,13 +13,14 @@ from fastad.capture.tracer import Tracer, length
 from fastad.errors import unsupported
 from fastad.ir import BOOL, INDEX
 from fastad.library.axes import along_axis, broadcast_arrays, with_axes
+from fastad.library.conversion import array, asarray
 from fastad.library.creation import zeros
 from fastad.library.joining import concatenate, stack
 from fastad.library.operands import result_type
 from fastad.library.picking import flatnonzero
 from fastad.library.ranges import arange, linspace, step_count
 from fastad.library.sizes import as_sizes
-from fastad.library.views import array, asarray, reshape
+from fastad.library.views import reshape
 from fastad.primitives.shape import iota
 
 

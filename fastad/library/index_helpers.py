@@ -12,6 +12,7 @@ import numpy as np
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer, length
 from fastad.ir import BOOL, INDEX, Extent, Value
+from fastad.library.conversion import asarray
 from fastad.library.diagonals import tri
 from fastad.library.layout import as_order
 from fastad.library.operands import as_array, broadcast_values, expand, same_extent
@@ -19,7 +20,6 @@ from fastad.library.picking import in_range, nonzero
 from fastad.library.ranges import arange
 from fastad.library.sizes import as_sizes
 from fastad.library.subscripts import unravel
-from fastad.library.views import asarray
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.effects import check

@@ -13,6 +13,7 @@ from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer, length
 from fastad.ir import Value
 from fastad.library.axes import atleast_3d, expand_dims, moveaxis, with_leading_axes
+from fastad.library.conversion import array, asarray, check_cast
 from fastad.library.layout import fresh, is_row_major, of_unknown_layout
 from fastad.library.operands import (
     as_array,
@@ -25,7 +26,7 @@ from fastad.library.operands import (
     value_as,
 )
 from fastad.library.sizes import as_integer, smaller, with_extent
-from fastad.library.views import array, asarray, check_cast, flattened, ravel
+from fastad.library.views import flattened, ravel
 from fastad.primitives import indexing
 from fastad.primitives.shape import reshape
 
@@ -105,6 +106,11 @@ def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tracer
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tracer:
     parts = [with_leading_axes(item, 2) for item in _listed(tup)]
     return concatenate(parts, 0, dtype=dtype, casting=casting)
+
+
+# NumPy 2.5 drops this alias.
+if hasattr(np, "row_stack"):
+    replaces(vars(np)["row_stack"])(vstack)
 
 
 @replaces(np.dstack)

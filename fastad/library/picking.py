@@ -10,6 +10,8 @@ from fastad.capture.table import method, replaces
 from fastad.capture.tracer import Kind, Tracer, length
 from fastad.ir import INDEX, Extent, Value
 from fastad.library.axes import along_axis
+from fastad.library.bounds import checked_index
+from fastad.library.conversion import asarray
 from fastad.library.joining import stack
 from fastad.library.layout import fresh
 from fastad.library.operands import (
@@ -22,8 +24,8 @@ from fastad.library.operands import (
     value_as,
 )
 from fastad.library.sizes import minus
-from fastad.library.subscripts import checked_index, gather, true_positions
-from fastad.library.views import asarray, flattened, ravel
+from fastad.library.subscripts import gather, true_positions
+from fastad.library.views import flattened, ravel
 from fastad.primitives import elementwise as ew
 from fastad.primitives.effects import check
 from fastad.primitives.extents import as_value

@@ -12,11 +12,12 @@ from fastad.capture.storage import Reshaped
 from fastad.capture.table import attribute, method, replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import BOOL
+from fastad.library.conversion import array, check_cast
 from fastad.library.operands import as_array, expand, same_extent, value_as
 from fastad.library.picking import as_indices, in_range, key_along_axis
 from fastad.library.repetition import resize
 from fastad.library.subscripts import assignable
-from fastad.library.views import array, check_cast, ravel
+from fastad.library.views import ravel
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.shape import broadcast, iota, reshape

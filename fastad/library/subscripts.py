@@ -14,6 +14,8 @@ from fastad.capture.tracer import Kind, Tracer, length
 from fastad.errors import unsupported
 from fastad.ir import BOOL, INDEX, Access, Extent, Shape, Span, Value, bind, constant
 from fastad.ir.types import selected_shape
+from fastad.library.bounds import checked_index, clamped_span
+from fastad.library.conversion import as_element, converted
 from fastad.library.layout import is_row_major, of_unknown_layout
 from fastad.library.operands import (
     as_array,
@@ -24,16 +26,12 @@ from fastad.library.operands import (
     value_as,
 )
 from fastad.library.sharing import shared
-from fastad.library.sizes import as_index, larger, minus
-from fastad.library.views import converted
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
-from fastad.primitives.effects import out_of_bounds, wrap_index
 from fastad.primitives.indexing import POSITIONS, along, put, take
 from fastad.primitives.reduction import reduce
 from fastad.primitives.shape import broadcast, inverse, permute, reshape
 
-_MOST = 2**63 - 1
 _VALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
     "boolean arrays are valid indices"
@@ -74,84 +72,6 @@ def true_positions(mask: Tracer) -> list[Value]:
         count = reduce(ew.cast(flat, INDEX))
         known[value] = unravel(bind(POSITIONS, flat, count=count), value.shape)
     return known[value]
-
-
-def _as_int64(index: Tracer) -> Value:
-    """Cast an index. One too large to fit stays out of range, instead of turning negative."""
-    return ew.cast(
-        ew.minimum(index.value, _MOST) if index.dtype == np.uint64 else index.value, INDEX
-    )
-
-
-def checked_index(index: Any, extent: Extent, axis: int) -> int | Value:
-    """Return an integer or an integer array as an index that is in range and not negative."""
-    trace = current()
-    if isinstance(index, int):
-        if isinstance(extent, int) and -extent <= index < extent:
-            return index % extent
-        if abs(index) > _MOST:
-            raise IndexError("cannot fit 'int' into an index-sized integer")
-    if isinstance(index, Tracer):
-        value = _as_int64(index)
-        if not (isinstance(extent, int) and trace.is_constant(value)):
-            return wrap_index(value, extent, axis)
-        known = trace.examples[value]
-    elif not isinstance(extent, int):
-        return wrap_index(constant(index, INDEX), extent, axis)
-    else:
-        known = np.asarray(index)
-    outside = (known < -extent) | (known >= extent)
-    if outside.any():
-        raise IndexError(out_of_bounds(axis).message.format(known[outside][0], extent))
-    if not known.ndim:
-        return int(known) % extent
-    return constant(known % extent) if (known < 0).any() else value
-
-
-def _trimmed(extent: Extent, start: Any, stop: Any) -> Span | None:
-    """Return the span of a slice that cuts a fixed number of elements off each end, or None."""
-    if isinstance(start, Tracer) or isinstance(stop, Tracer) or (stop is not None and stop >= 0):
-        return None
-    front, back = start or 0, -(stop or 0)
-    if front < 0 or front + back > _MOST:
-        return None
-    return Span(front, larger(minus(extent, front + back), 0) if front + back else extent)
-
-
-def _span(part: slice, extent: Extent) -> Span:
-    def bound(x: Any) -> Any:
-        if isinstance(x, Tracer) and not x.ndim and x.dtype.kind in "iu":
-            return int(x) if current().is_constant(x.value) else x
-        return x if x is None else as_index(x)
-
-    start, stop = bound(part.start), bound(part.stop)
-    step = 1 if part.step is None else as_index(part.step)
-    if isinstance(extent, int) and not (isinstance(start, Tracer) or isinstance(stop, Tracer)):
-        positions = range(extent)[start:stop:step]
-        return Span(positions.start if positions else 0, len(positions), step)
-    if step == 0:
-        raise ValueError("slice step cannot be zero")
-    if start is None and stop is None and step == -1:
-        return Span(larger(minus(extent, 1), 0), extent, -1)
-    if step == 1 and (span := _trimmed(extent, start, stop)):
-        return span
-    size = extents.as_value(extent)
-    low, high = (constant(0, INDEX), size) if step > 0 else (constant(-1, INDEX), ew.add(size, -1))
-
-    def clamped(x: Any, default: Value) -> Value:
-        if x is None:
-            return default
-        index = _as_int64(x) if isinstance(x, Tracer) else constant(min(max(x, -_MOST), _MOST))
-        index = ew.where(ew.less(index, 0), ew.add(index, size), index)
-        return ew.minimum(ew.maximum(index, low), high)
-
-    first, last = (
-        clamped(start, low if step > 0 else high),
-        clamped(stop, high if step > 0 else low),
-    )
-    gap = ew.maximum(ew.subtract(last, first) if step > 0 else ew.subtract(first, last), 0)
-    count = gap if abs(step) == 1 else ew.floor_divide(ew.add(gap, abs(step) - 1), abs(step))
-    return Span(ew.maximum(first, 0), shared(count), step)
 
 
 @dataclass
@@ -219,7 +139,7 @@ def resolve(x: Tracer, key: Any) -> Selection:
         if part is None:
             sources.append(None)
         elif isinstance(part, slice):
-            access.append(_span(part, x.extents[axis]))
+            access.append(clamped_span(part, x.extents[axis]))
             sources.append(axis)
         elif part is not ...:
             index_places.append((place, len(sources)))
@@ -313,7 +233,7 @@ def _update(x: Tracer, key: Any, new: Any) -> None:
         sample = np.zeros([min(int(n), 2) for n in as_array(new).shape])
         np.zeros(1)[0] = sample if isinstance(new, Tracer) else sample.tolist()
     stored = selected_shape(chosen.access)
-    value = assignable(new, x.dtype, chosen.shape)
+    value = assignable(as_element(new, x.dtype) if chosen.is_view else new, x.dtype, chosen.shape)
     value = reshape(value, tuple(stored[axis] for axis in chosen.order))
     x.assign(put(x.value, permute(value, inverse(chosen.order)), chosen.access))
 

@@ -12,9 +12,9 @@ from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer, length
 from fastad.errors import unsupported
 from fastad.ir import Extent, Value
+from fastad.library.conversion import asarray
 from fastad.library.sizes import as_sizes, minus, with_extent
 from fastad.library.subscripts import gather
-from fastad.library.views import asarray
 from fastad.primitives import elementwise as ew
 from fastad.primitives.extents import plus
 from fastad.primitives.shape import iota, move_axis

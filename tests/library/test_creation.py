@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 import fastad
-from agreement import agrees, cases, check_dtypes, sample, traces_for, with_positives
+from agreement import (
+    agrees,
+    agrees_compiled,
+    cases,
+    check_dtypes,
+    sample,
+    traces_for,
+    with_positives,
+)
 from oracle import check
 
 
@@ -82,6 +90,7 @@ def test_constants(f):
     lambda x: np.array([x[0], x[0, :2]]),
     lambda x: np.array([300], np.uint8),
     lambda x: np.array([np.nan], int),
+    lambda x: np.array([[x[0, 0] * np.inf]], int),
     lambda x: np.array(x, np.float32, copy=False),
     lambda x: np.asarray([x[0, 0]], copy=False),
     lambda x: np.array(x, order="Z"),
@@ -134,7 +143,7 @@ def test_derivatives(f):
 )
 def test_sizes_may_follow_a_mask(f):
     calls = [(with_positives(count),) for count in (4, 2, 7, 5, 3, 6)]
-    assert traces_for(lambda x: f(x[x > 0]), calls) == 1
+    assert traces_for(lambda x: f(x[x > 0]), calls, agrees_compiled) == 1
     assert all(agrees(lambda x: f(x[x > 0]), with_positives(count)) for count in (0, 1))
 
 

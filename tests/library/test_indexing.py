@@ -42,9 +42,10 @@ from oracle import check
     lambda x: (np.compress([0, 1, 1], x, 1), x.compress(x[0] > 0), np.extract(x > 0, x)),
     lambda x: (np.choose([0, 2, 1, 0], x), (x > 0).choose([1, x]), np.choose(5, x, mode="wrap")),
     lambda x: (x.flat[5], x.T.flat[1:9:3], x.flat[[1, 1]], list(x.T.flat), np.array(x.T.flat)),
+    lambda x: (x.item(5), x.item(1, -1), x.item((2, 0)), x[:1, :1].item(), x[:2, :2].tolist()),
 )
 def test_reads(f):
-    check_dtypes(f, 3, 4)
+    check_dtypes(f, 3, 4, compiled=True)
 
 
 def store(x, key, new):
@@ -93,7 +94,7 @@ def increase(x, key, new):
     lambda x: np.fill_diagonal(x[:2].reshape(2, 2, 2), np.arange(5)),
 )
 def test_writes(f):
-    check_dtypes(f, 3, 4)
+    check_dtypes(f, 3, 4, compiled=True)
 
 
 @cases(
@@ -126,7 +127,11 @@ def test_writes(f):
     lambda x: store(x.astype(np.uint8), 0, 300),
     lambda x: store(x.astype(np.uint8), 0, [1, 2, 3, -1]),
     lambda x: store(x.astype(int), (0, 0), float(x[0, 0]) * np.nan),
+    lambda x: store(x.astype(int), 0, x[0, 0] * np.nan),
+    lambda x: store(x.astype(np.int8), (0, 0), np.argmax(x) + 300),
     lambda x: increase(x.astype(int), 0, 0.5),
+    lambda x: x.item(),
+    lambda x: x.item(12),
     lambda x: x.take(12),
     lambda x: x.take(x),
     lambda x: x.take(0, 2),
@@ -169,6 +174,7 @@ def filled(x):
     lambda x: store(x, x > 0, x[0, 0] ** 2) ** 2,
     lambda x: store(x, x > 0, np.log(x[x > 0])) ** 2,
     lambda x: increase(increase(x, np.s_[1:], x[:-1] ** 2), [1, 1], x[0] ** 2) ** 2,
+    lambda x: x.item(5) * x[0].tolist()[1],
     filled,
 )
 def test_derivatives(f):

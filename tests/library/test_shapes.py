@@ -172,6 +172,7 @@ def test_pad(options):
     lambda x: np.diag(x[None]),
     lambda x: x.diagonal(0, 1, 1),
     lambda x: np.delete(x, 3, 0),
+    lambda x: np.delete(x[0, 0], [], 0),
     lambda x: np.delete(x, [True], 0),
     lambda x: np.insert(x, 4, 0, 0),
     lambda x: sliding_window_view(x, 5, 1),
@@ -233,7 +234,7 @@ def test_repeats_that_are_data():
 )
 def test_run_time_lengths(f):
     calls = [(with_positives(count),) for count in (4, 2, 7, 5, 3, 6)]
-    assert traces_for(lambda x: f(x[x > 0]), calls) == 1
+    assert traces_for(lambda x: f(x[x > 0]), calls, agrees_compiled) == 1
     for count in (0, 1):
         agrees(lambda x: f(x[x > 0]), with_positives(count))
 

@@ -167,6 +167,8 @@ def test_read_only_views_raise(f):
     lambda x: np.lib.stride_tricks.as_strided(x, (2,), (16,)),
     lambda x: x.copy().resize(20),
     lambda x: (2 * x.T).ravel("K"),
+    lambda x: x[:, : np.argmax(x)].ravel().fill(0),
+    lambda x: x[:, : np.argmax(x)].reshape(-1).fill(0),
     lambda x: np.pad(x, 1, lambda *args: None),
 )
 def test_what_depends_on_addresses_is_refused(f):

@@ -1,0 +1,96 @@
+"""Bringing indices and slices within the bounds of an axis: now, or else at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.trace import current
+from fastad.capture.tracer import Tracer
+from fastad.ir import INDEX, Extent, Span, Value, constant
+from fastad.library.sharing import shared
+from fastad.library.sizes import as_index, larger, minus
+from fastad.primitives import elementwise as ew
+from fastad.primitives import extents
+from fastad.primitives.effects import out_of_bounds, wrap_index
+
+_MOST = 2**63 - 1
+
+
+def _as_int64(index: Tracer) -> Value:
+    """Cast an index. One too large to fit stays out of range, instead of turning negative."""
+    return ew.cast(
+        ew.minimum(index.value, _MOST) if index.dtype == np.uint64 else index.value, INDEX
+    )
+
+
+def checked_index(index: Any, extent: Extent, axis: int) -> int | Value:
+    """Return an integer or an integer array as an index that is in range and not negative."""
+    trace = current()
+    if isinstance(index, int):
+        if isinstance(extent, int) and -extent <= index < extent:
+            return index % extent
+        if abs(index) > _MOST:
+            raise IndexError("cannot fit 'int' into an index-sized integer")
+    if isinstance(index, Tracer):
+        value = _as_int64(index)
+        if not (isinstance(extent, int) and trace.is_constant(value)):
+            return wrap_index(value, extent, axis)
+        known = trace.examples[value]
+    elif not isinstance(extent, int):
+        return wrap_index(constant(index, INDEX), extent, axis)
+    else:
+        known = np.asarray(index)
+    outside = (known < -extent) | (known >= extent)
+    if outside.any():
+        raise IndexError(out_of_bounds(axis).message.format(known[outside][0], extent))
+    if not known.ndim:
+        return int(known) % extent
+    return constant(known % extent) if (known < 0).any() else value
+
+
+def _trimmed(extent: Extent, start: Any, stop: Any) -> Span | None:
+    """Return the span of a slice that cuts a fixed number of elements off each end, or None."""
+    if isinstance(start, Tracer) or isinstance(stop, Tracer) or (stop is not None and stop >= 0):
+        return None
+    front, back = start or 0, -(stop or 0)
+    if front < 0 or front + back > _MOST:
+        return None
+    return Span(front, larger(minus(extent, front + back), 0) if front + back else extent)
+
+
+def clamped_span(part: slice, extent: Extent) -> Span:
+    def bound(x: Any) -> Any:
+        if isinstance(x, Tracer) and not x.ndim and x.dtype.kind in "iu":
+            return int(x) if current().is_constant(x.value) else x
+        return x if x is None else as_index(x)
+
+    start, stop = bound(part.start), bound(part.stop)
+    step = 1 if part.step is None else as_index(part.step)
+    if isinstance(extent, int) and not (isinstance(start, Tracer) or isinstance(stop, Tracer)):
+        positions = range(extent)[start:stop:step]
+        return Span(positions.start if positions else 0, len(positions), step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    if start is None and stop is None and step == -1:
+        return Span(larger(minus(extent, 1), 0), extent, -1)
+    if step == 1 and (span := _trimmed(extent, start, stop)):
+        return span
+    size = extents.as_value(extent)
+    low, high = (constant(0, INDEX), size) if step > 0 else (constant(-1, INDEX), ew.add(size, -1))
+
+    def clamped(x: Any, default: Value) -> Value:
+        if x is None:
+            return default
+        index = _as_int64(x) if isinstance(x, Tracer) else constant(min(max(x, -_MOST), _MOST))
+        index = ew.where(ew.less(index, 0), ew.add(index, size), index)
+        return ew.minimum(ew.maximum(index, low), high)
+
+    first, last = (
+        clamped(start, low if step > 0 else high),
+        clamped(stop, high if step > 0 else low),
+    )
+    gap = ew.maximum(ew.subtract(last, first) if step > 0 else ew.subtract(first, last), 0)
+    count = gap if abs(step) == 1 else ew.floor_divide(ew.add(gap, abs(step) - 1), abs(step))
+    return Span(ew.maximum(first, 0), shared(count), step)

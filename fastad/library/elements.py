@@ -1,0 +1,36 @@
+"""An array's elements as Python numbers, which keep their derivatives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastad.capture.table import method
+from fastad.capture.tracer import Kind, Tracer
+from fastad.ir import BOOL, FLOAT
+from fastad.library.operators import to_int
+from fastad.library.views import flattened
+from fastad.primitives.elementwise import cast
+
+
+def _python_number(x: Tracer) -> Tracer:
+    if x.dtype.kind in "iu":
+        return to_int(x)
+    return Tracer(cast(x.value, BOOL if x.dtype == BOOL else FLOAT), Kind.PYTHON_SCALAR)
+
+
+@method("item")
+def item(a: Tracer, *index: Any) -> Tracer:
+    key = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+    if not key and a.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    if len(key) not in (0, 1, a.ndim):
+        raise ValueError("incorrect number of indices for array")
+    element = a[key] if len(key) > 1 else Tracer(flattened(a.value))[key or 0]
+    if element.ndim:
+        raise TypeError("item() takes integers as indices")
+    return _python_number(element)
+
+
+@method("tolist")
+def tolist(a: Tracer) -> Any:
+    return [tolist(row) for row in a] if a.ndim else _python_number(a)
