@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.callbacks import call_back
 from fastad.capture.guards import Path
 from fastad.capture.lifting import LIFTERS, read_attribute
 from fastad.capture.mirrors import original_of
@@ -16,6 +17,7 @@ from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.errors import unsupported
 from fastad.ir import BOOL, FLOAT, Extent, Shape, Value
+from fastad.library.creation import is_foreign
 from fastad.library.iterables import keeping_types
 from fastad.library.layout import of_unknown_layout
 from fastad.library.operands import (
@@ -124,8 +126,6 @@ def _python_number(x: Value) -> Tracer:
 class Vectorized:
     """What traced code holds in place of an `np.vectorize` object."""
 
-    fastad_class = np.vectorize
-
     def __init__(self, pyfunc: Any, otypes: Any, excluded: Any, signature: str | None) -> None:
         self.pyfunc, self.otypes, self.signature = pyfunc, otypes, signature
         self.excluded = set(excluded or ())
@@ -135,9 +135,13 @@ class Vectorized:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-        mapped = [key for key in given if key not in self.excluded]
-        if not mapped:
+        if given.keys() <= self.excluded:
             return self.pyfunc(*args, **kwargs)
+        # A string is a scalar to NumPy, so each call gets the same one.
+        mapped = [k for k, x in given.items() if k not in self.excluded and not isinstance(x, str)]
+        is_traceable = mapped and is_numeric(*(given[key] for key in mapped))
+        if not is_traceable or any(map(is_foreign, self.otypes or ())):
+            return call_back("np.vectorize of objects or text", self, args, kwargs, remembers=False)
 
         def call(elements: Sequence[Tracer]) -> list[Any]:
             filled = given | dict(zip(mapped, elements, strict=True))

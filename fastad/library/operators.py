@@ -138,9 +138,11 @@ _power = _binary("pow", np.power)
 
 @method("__pow__")
 def power(x: Tracer, y: Any, modulus: Any = None) -> Any:
-    if modulus is None:
-        return _power(x, y)
-    return call_back("pow with a modulus", pow, (x, y, modulus), {}, remembers=False)
+    if modulus is not None:
+        return call_back("pow with a modulus", pow, (x, y, modulus), {}, remembers=False)
+    # NumPy's operator squares an array, which for booleans has another dtype than a power.
+    is_square = x.kind is Kind.ARRAY and type(y) is int and y == 2
+    return dispatch(np.square, (x,), {}) if is_square and x.dtype == bool else _power(x, y)
 
 
 method("__divmod__")(lambda x, y: (x // y, x % y))

@@ -16,6 +16,7 @@ from fastad import autodiff
 from fastad.capture.dispatch import is_plain
 from fastad.capture.lifting import ModuleMirror
 from fastad.capture.mirrors import OutsideDict, OutsideList, StandIn
+from fastad.capture.runs import current_run
 from fastad.capture.trace import Scope, current
 from fastad.capture.tracer import Tracer, length
 from fastad.errors import UnsupportedError, refusals
@@ -37,8 +38,7 @@ def keeps_no_state(thing: Any, seen: tuple = ()) -> bool:
         return True
     if isinstance(thing, types.FunctionType):
         code, defaults = thing.__code__, (thing.__kwdefaults__ or {}).values()
-        stored = {i.argval for i in dis.get_instructions(code) if i.opname == "STORE_DEREF"}
-        if stored.intersection(code.co_freevars):
+        if _cells_stored(code).intersection(code.co_freevars):
             return False
         parts = [*map(_contents, thing.__closure__ or ()), *(thing.__defaults__ or ()), *defaults]
     elif isinstance(thing, functools.partial):
@@ -52,6 +52,11 @@ def keeps_no_state(thing: Any, seen: tuple = ()) -> bool:
             not isinstance(thing, list | dict) and is_plain(thing)
         )
     return all(keeps_no_state(part, (*seen, id(thing))) for part in parts)
+
+
+def _cells_stored(code: types.CodeType) -> set[str]:
+    own = {i.argval for i in dis.get_instructions(code) if i.opname == "STORE_DEREF"}
+    return own.union(*(_cells_stored(c) for c in code.co_consts if isinstance(c, types.CodeType)))
 
 
 def _contents(cell: types.CellType) -> Any:
@@ -72,7 +77,7 @@ def _batched(function: RowFunction, arrays: Sequence[Value]) -> list[Value] | No
     trace.examples.sources.update(zip(scope.block.inputs, examples, strict=True))
     trace.examples.varying.update(dict.fromkeys(scope.block.inputs, "differs between rows"))
     made = refusals.made if refusals.made is not None else []
-    refused, texts = len(made), len(trace.texts)
+    refused, texts, sites = len(made), len(trace.texts), trace.callback_sites.copy()
     try:
         with trace.inside(scope):
             scope.block.outputs = function(scope.block.inputs)
@@ -85,6 +90,9 @@ def _batched(function: RowFunction, arrays: Sequence[Value]) -> list[Value] | No
         del made[refused:]
     for storage, before in scope.overwritten.items():
         storage.reset(before)
+    # With the same keys, the first row's callbacks are replayed instead of being made again.
+    trace.callback_sites = sites
+    current_run().counts.clear()
     trace.used_texts.update(range(texts, len(trace.texts)))
     trace.delayed_callbacks = [op for op in trace.delayed_callbacks if op not in scope.block.ops]
     return None
