@@ -1,0 +1,133 @@
+"""Write docs/functions.md from the replacement table: `python scripts/make_function_table.py`."""
+
+# ruff: noqa: E501  (a row of a Markdown table is one line)
+
+import builtins
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+import fastad.library  # noqa: F401  (fills the table)
+from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, PROPERTIES, replacement_for
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
+# Leaving out what later versions of NumPy lack makes the page the same under each.
+REMOVED = {"row_stack"}
+
+TEMPLATE = """\
+# Functions
+
+<!-- Written by scripts/make_function_table.py. Edit that script, not this page. -->
+
+Each function here is traced into the compiled program. It works in forward and reverse mode, at
+any order and under `vmap`, on float64, float32, integers and bool. An option that is not supported
+raises `fastad.UnsupportedError`.
+
+A function that is not listed still works on data that is not being differentiated: the compiled
+program calls back into Python for it. So does a listed function whose result is float16 or complex.
+To differentiate through one, give it a rule with `fastad.primitive`.
+
+## NumPy
+
+| Kind | Names |
+|---|---|
+{numpy}
+
+Elementwise ufuncs take `out`, `where`, `dtype`, `casting` and `order`. Without `out`, the elements
+that `where` leaves out are zero.
+
+## Arrays
+
+| Kind | Names |
+|---|---|
+{arrays}
+
+All of Python's operators work, in place too, and so do reads and writes by basic, integer-array
+and boolean-mask indices.
+
+## Python
+
+| Module | Names |
+|---|---|
+{python}
+
+The other builtins, such as `abs`, `pow`, `round`, `divmod`, `zip`, `enumerate` and `reversed`, work
+through the operators and iteration.
+
+## Differences from plain Python
+
+| Function | When traced |
+|---|---|
+| `math.*`, and `/`, `//`, `%` and `**` on Python floats | Give inf or NaN where Python raises. A `try` that could catch that error is refused. |
+| Arithmetic on a Python `int` that changes between calls | Raises `OverflowError` past 64 bits. |
+| `min`, `max` of scalars | Choose without branching, so the result has the operands' common type: `max(x, 0)` is a float if `x` is. |
+| `round(x, n)` of a Python float | Calls back into Python, to round as Python does. `np.round` is compiled. |
+| `np.errstate` | Has no effect, even with `"raise"`. It is refused if the error could be caught or would go to a handler. |
+| `np.vectorize`, `np.apply_along_axis` | Trace the function once for all rows. One that branches on a row's value or keeps state is traced for each row, which is slow for long arrays. A write to a row is refused. |
+| `np.piecewise` | Gives each function its selected elements, as NumPy does. `np.where` and `np.select` fuse better. |
+"""
+
+
+def replaced_names(module: object) -> list[str]:
+    """Return the module's public names, aliases included, that traced code replaces."""
+    members = vars(module)
+    return [
+        name
+        for name in getattr(module, "__all__", members)
+        if name in members
+        and name not in REMOVED
+        and not name.startswith("_")
+        and (replacement_for(members[name]) is not None or id(members[name]) in OBJECTS)
+    ]
+
+
+def rows(groups: dict[str, Iterable[str]]) -> str:
+    listed = {
+        title: " ".join(f"`{name}`" for name in sorted(set(names), key=lambda n: (n.lower(), n)))
+        for title, names in groups.items()
+    }
+    return "\n".join(f"| {title} | {names} |" for title, names in listed.items() if names)
+
+
+def numpy_groups() -> dict[str, Iterable[str]]:
+    ufuncs, functions, types = [], [], []
+    for name in replaced_names(np):
+        member = getattr(np, name)
+        if isinstance(member, type) and issubclass(member, np.generic):
+            # The C names, such as `long`, mean other types on other platforms.
+            types.append(np.dtype(member).name)
+        else:
+            is_elementwise = isinstance(member, np.ufunc) and member.signature is None
+            (ufuncs if is_elementwise else functions).append(name)
+    methods = [f.__name__ for f in FUNCTIONS if isinstance(getattr(f, "__self__", None), np.ufunc)]
+    return {
+        "Elementwise ufuncs": ufuncs,
+        "Their methods": methods,
+        "Other functions": functions,
+        "Scalar types": types,
+        "`np.linalg`": replaced_names(np.linalg),
+        "`np.fft`": replaced_names(np.fft),
+        "`np.lib.stride_tricks`": [
+            name
+            for name, member in vars(np.lib.stride_tricks).items()
+            if replacement_for(member) is not None
+        ],
+    }
+
+
+def page() -> str:
+    def on_arrays(names: Iterable[str]) -> list[str]:
+        return [name for name in names if not name.startswith("_") and hasattr(np.ndarray, name)]
+
+    attributes = ["dtype", "ndim", "shape", "size", *PROPERTIES]
+    return TEMPLATE.format(
+        numpy=rows(numpy_groups()),
+        arrays=rows({"Methods": on_arrays(METHODS), "Attributes": on_arrays(attributes)}),
+        python=rows({"`math`": replaced_names(math), "Builtins": replaced_names(builtins)}),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
