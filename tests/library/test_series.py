@@ -138,7 +138,7 @@ CALLS = {
 }
 
 
-UNARY = """array asarray atleast_1d atleast_2d average copy count_nonzero diag diff fix flip
+UNARY = """array asarray atleast_1d atleast_2d average copy count_nonzero diag diff flip
 nan_to_num nanmax nanmean nanstd nansum ndim ones_like ptp ravel round shape sinc size squeeze
 transpose zeros_like"""
 
