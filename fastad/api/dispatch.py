@@ -53,7 +53,7 @@ class Entry:
         captured = self.captured
         run = Run(dict(zip(captured.slots, objects, strict=True)), journal)
         if not interpreted and self.native is None:
-            self.native = pipeline.compile_program(captured.program).call
+            self.native = pipeline.compile_program(captured.program)
             if not captured.needs_objects:
                 self.quick_guard = captured.guard
         with running(run):

@@ -30,17 +30,18 @@ class _Sum:
     def __init__(self, type: ArrayType) -> None:
         self.type = type
         self.dense: Value | None = None
-        self.parts: list[tuple[Value, Access]] = []
+        self.parts: dict[Access, Value] = {}
 
     def add(self, cotangent: Value, access: Access | None = None) -> None:
         if access is not None:
-            self.parts.append((cotangent, access))
+            earlier = self.parts.get(access)
+            self.parts[access] = cotangent if earlier is None else add(earlier, cotangent)
         else:
             self.dense = cotangent if self.dense is None else add(self.dense, cotangent)
 
     def total(self) -> Value | None:
         total = self.dense
-        for part, access in self.parts:
+        for access, part in self.parts.items():
             total = put(total or zeros_like(self.type), part, access, "add")
         return total
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from fastad.ir.nodes import Block, Op, Primitive, Value, walk
+from fastad.ir.nodes import Block, Op, Primitive, Value, values_in, walk
 
 Edge = tuple[Value, Value]
 
@@ -52,6 +52,14 @@ def live_ops(ops: list[Op], outputs: Iterable[Value], keep_effects: bool = True)
             live.update(op.uses)
             kept.append(op)
     return kept[::-1]
+
+
+def live_block_ops(block: Block) -> list[Op]:
+    """As `live_ops`, for a program or a region. A buffer from outside may be read afterwards."""
+    own = {result for op in block.ops for result in op.results}
+    outer = [value for op in block.ops for value in op.uses if value.is_buffer and value not in own]
+    extents = [extent for value in block.outputs for extent in values_in(value.shape)]
+    return live_ops(block.ops, [*block.outputs, *outer, *extents])
 
 
 def written_buffers(op: Op) -> set[Value]:

@@ -1,5 +1,35 @@
+"""The kernel language's statements. Nothing in it is specific to LLVM or to a device.
+
+parallel i < n                  total = sum(exp(x) * x)
+  e[i] = exp(x[i])
+  total[] add= e[i] * x[i]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
 import numpy as np
-def identity(combine, dtype):
+
+from fastad_kernels.expressions import (
+    Affine,
+    Array,
+    Expr,
+    Indices,
+    Load,
+    Substitution,
+    Variable,
+    affine,
+    nodes,
+)
+
+READ, WRITE = "read", "write"
+
+
+def identity(combine: str, dtype: np.dtype) -> Any:
+    """The value that "add", "multiply", "maximum" or "minimum" starts from."""
     if combine in ("add", "multiply"):
         return dtype.type(combine == "multiply")
     if dtype.kind == "b":
@@ -7,3 +37,249 @@ def identity(combine, dtype):
     if dtype.kind == "f":
         return dtype.type(np.inf if combine == "minimum" else -np.inf)
     return dtype.type(np.iinfo(dtype).max if combine == "minimum" else np.iinfo(dtype).min)
+
+
+class Use(NamedTuple):
+    """A touch of an array: a read, a write, or a combine. Without indices it may be anywhere."""
+
+    array: Array
+    indices: Indices | None
+    mode: str
+
+
+@dataclass(eq=False)
+class Statement:
+    """`lines` says where it came from, for reports."""
+
+    lines: frozenset[Any] = field(default=frozenset(), kw_only=True)
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return ()
+
+    @property
+    def bodies(self) -> Sequence[list[Statement]]:
+        return ()
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        """What it touches other than through its expressions and bodies."""
+        return ()
+
+    def substituted(self, substitute: Substitution) -> Statement:
+        return self
+
+
+@dataclass(eq=False)
+class Store(Statement):
+    """Set an element, or combine a value into it. Combines of one kind may be reordered."""
+
+    array: Array
+    indices: Indices
+    value: Expr
+    combine: str | None = None
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return (self.value, *self.indices)
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        return [Use(self.array, self.indices, self.combine or WRITE)]
+
+    def substituted(self, substitute: Substitution) -> Statement:
+        return replace(self, indices=substitute.indices(self.indices), value=substitute(self.value))
+
+
+@dataclass(eq=False)
+class Evaluate(Statement):
+    """Compute a value for the sake of the requirements in it."""
+
+    value: Expr
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [self.value]
+
+    def substituted(self, substitute: Substitution) -> Statement:
+        return replace(self, value=substitute(self.value))
+
+
+@dataclass(eq=False)
+class For(Statement):
+    """A counted loop. The iterations of a `parallel` one meet only in combines and scatters.
+
+    Its `privates` carry nothing from one iteration to the next. With `lanes`, that many
+    iterations run at once as vectors; `peeled` gives the last, partial vector its own code.
+    """
+
+    variable: Variable
+    body: list[Statement]
+    start: Affine
+    stop: Affine
+    step: int = 1
+    parallel: bool = False
+    reverse: bool = False
+    lanes: int = 1
+    peeled: bool = True
+    privates: list[Array] = field(default_factory=list)
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return self.start, self.stop
+
+    @property
+    def bodies(self) -> Sequence[list[Statement]]:
+        return [self.body]
+
+
+def loop(variable: Variable, body: list[Statement], **options: Any) -> For:
+    return For(variable, body, affine(0), variable.extent, **options)
+
+
+def nest(variables: Sequence[Variable], body: list[Statement], **options: Any) -> list[Statement]:
+    for variable in reversed(variables):
+        body = [loop(variable, body, **options)]
+    return body
+
+
+@dataclass(eq=False)
+class While(Statement):
+    """Run `test`, and then `body` if `condition` holds, until it does not."""
+
+    test: list[Statement]
+    condition: Expr
+    body: list[Statement]
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [self.condition]
+
+    @property
+    def bodies(self) -> Sequence[list[Statement]]:
+        return self.test, self.body
+
+
+@dataclass(eq=False)
+class If(Statement):
+    condition: Expr
+    then: list[Statement]
+    otherwise: list[Statement] = field(default_factory=list)
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [self.condition]
+
+    @property
+    def bodies(self) -> Sequence[list[Statement]]:
+        return self.then, self.otherwise
+
+
+@dataclass(eq=False)
+class Reserve(Statement):
+    """Make room for an array whose size is found at run time, keeping what it holds."""
+
+    array: Array
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        return [Use(self.array, None, WRITE)]
+
+
+@dataclass(eq=False)
+class Call(Statement):
+    """Run `function(inputs, outputs)` in Python, on views that last only for the call."""
+
+    name: str
+    function: Callable[[list[np.ndarray], list[np.ndarray]], None]
+    inputs: list[Array]
+    outputs: list[Array]
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        reads = [Use(array, None, READ) for array in self.inputs]
+        return reads + [Use(array, None, WRITE) for array in self.outputs]
+
+
+class Matrix(NamedTuple):
+    """Part of a pinned array, whose rows, or else columns, are contiguous and `pitch` apart."""
+
+    array: Array
+    offset: Affine
+    pitch: Affine
+    by_rows: bool = True
+
+
+@dataclass(eq=False)
+class MatrixProduct(Statement):
+    """`out = left @ right` by a library, with `extents` as (rows, columns, inner)."""
+
+    out: Matrix
+    left: Matrix
+    right: Matrix
+    extents: Indices
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        matrices = (self.out, self.left, self.right)
+        return [*self.extents, *(x for matrix in matrices for x in (matrix.offset, matrix.pitch))]
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        reads = [Use(matrix.array, None, READ) for matrix in (self.left, self.right)]
+        return [*reads, Use(self.out.array, None, WRITE)]
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A whole program. An output is laid out as its array is, but has the shape given here.
+
+    An output with no shape has a run-time extent, and takes its array's.
+    """
+
+    inputs: list[Array]
+    constants: dict[Array, np.ndarray]
+    outputs: list[tuple[Array, tuple[int, ...] | None]]
+    body: list[Statement]
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        for inner in statement.bodies:
+            yield from walk(inner)
+
+
+def leaves(
+    body: list[Statement], loops: tuple[For, ...] = ()
+) -> Iterator[tuple[Statement, tuple[For, ...]]]:
+    """Yield each simple statement of a nest, with the loops around it, outermost first."""
+    for statement in body:
+        if isinstance(statement, For):
+            yield from leaves(statement.body, (*loops, statement))
+        else:
+            yield statement, loops
+
+
+def substitute_in(body: list[Statement], substitute: Substitution) -> None:
+    for position, statement in enumerate(body):
+        body[position] = statement.substituted(substitute)
+        for inner in statement.bodies:
+            substitute_in(inner, substitute)
+
+
+def own_uses(statement: Statement) -> list[Use]:
+    """What a statement touches outside its bodies, the extents of those arrays included."""
+    loads = (node for node in nodes(statement.expressions) if isinstance(node, Load))
+    found = [*(Use(load.array, load.indices, READ) for load in loads), *statement.touches]
+    extents = [extent for use in found if use.array.extent_arrays for extent in use.array.shape]
+    return found + [Use(x.array, x.indices, READ) for x in nodes(extents) if isinstance(x, Load)]
+
+
+def uses(body: Iterable[Statement]) -> Iterator[Use]:
+    for statement in walk(body):
+        yield from own_uses(statement)
+
+
+def written(body: Iterable[Statement]) -> set[Array]:
+    return {use.array for each in walk(body) for use in each.touches if use.mode != READ}

@@ -1,0 +1,133 @@
+"""Lowers branches, loops and buffers. A carry lives in one array for the whole of its loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastad.compiler import tensors
+from fastad.compiler.lowering import Lowering, lowers, take
+from fastad.compiler.tensors import Tensor, stored
+from fastad.ir import Access, Block, Op, Shape, Span
+from fastad.primitives import control, memory
+from fastad_kernels import arithmetic, language
+from fastad_kernels.expressions import (
+    BOOL,
+    INDEX,
+    Array,
+    Variable,
+    affine,
+    compute,
+    constant,
+)
+from fastad_kernels.language import Statement, Store
+
+
+def _region(
+    outer: Lowering,
+    region: Block,
+    inputs: Sequence[Tensor],
+    targets: Sequence[Array],
+) -> list[Statement]:
+    """Lower a region that leaves its outputs in `targets`, which may also be among its inputs."""
+    block = Lowering(outer.shared, outer)
+    pairs = zip(region.inputs, inputs, strict=True)
+    block.owned = {value: x.array for value, x in pairs if x.array and x.array in targets}
+    outputs = block.run(region, inputs)
+    block.stages.location = outer.stages.location
+    moves = []
+    for target, output in zip(targets, outputs, strict=True):
+        if output.is_whole_array and output.array is target:
+            continue
+        # Every output is computed before any target changes.
+        if not output.element(tensors.domain(output.shape)[1]).arrays.isdisjoint(targets):
+            output = block.stages.snapshot(output)
+        moves.append((target, output))
+    for target, output in moves:
+        block.stages.copy(target, output)
+    return block.finish()
+
+
+def _carries(block: Lowering, initial: Sequence[Tensor]) -> list[Array]:
+    return [block.stages.copy(block.stages.temporary(x), x) for x in initial]
+
+
+@lowers(control.IF)
+def _if(block: Lowering, op: Op, condition: Tensor, then: Block, otherwise: Block) -> list[Tensor]:
+    results = [block.array_for(value) for value in op.results]
+    arms = [_region(block, region, [], results) for region in (then, otherwise)]
+    block.stages.opaque([language.If(condition.element(()), *arms)], op.has_effect)
+    return [stored(array) for array in results]
+
+
+@lowers(control.FOR)
+def _for(
+    block: Lowering, op: Op, count: Tensor, *initial: Tensor, body: Block, reverse: bool
+) -> list[Tensor]:
+    carries, index = _carries(block, initial), Variable(affine(count.element(())))
+    inputs = [tensors.scalar(affine(index)), *map(stored, carries)]
+    loop = language.loop(index, _region(block, body, inputs, carries), reverse=reverse)
+    block.stages.opaque([loop], op.has_effect)
+    return inputs[1:]
+
+
+@lowers(control.WHILE)
+def _while(
+    block: Lowering, op: Op, *initial: Tensor, condition: Block, body: Block
+) -> list[Tensor]:
+    carries, goes_on = _carries(block, initial), Array(BOOL)
+    inputs = [stored(array) for array in carries]
+    test = _region(block, condition, inputs, [goes_on])
+    loop = language.While(test, goes_on[()], _region(block, body, inputs, carries))
+    block.stages.opaque([loop], op.has_effect)
+    return inputs
+
+
+@lowers(memory.ALLOCATE)
+def _allocate(block: Lowering, op: Op, dtype: np.dtype, shape: Shape, growable: bool) -> Tensor:
+    if not growable:
+        return stored(block.stages.reset(block.array_for(op.result)))
+    rows = affine(block.stages.reset(Array(INDEX))[()])
+    return stored(Array(dtype, (rows, *block.shape(shape[1:])), op.location, True, growable=True))
+
+
+def _reach(block: Lowering, buffer: Tensor, access: Access) -> Array:
+    """Return a buffer's array, first doubling a tape that is too short for the access."""
+    array = buffer.array
+    assert array is not None
+    if array.growable:
+        first, rows = access[0], array.shape[0]
+        start, extent = first[:2] if isinstance(first, Span) else (first, 1)
+        needed, (count,), old = block.index(start) + block.index(extent), rows.arrays, Array(INDEX)
+        variables, where = tensors.domain((rows - old[()], *array.shape[1:]))
+        blank = Store(array, (where[0] + old[()], *where[1:]), constant(0, array.dtype))
+        grow: list[Statement] = [
+            Store(old, (), rows),
+            Store(count, (), compute(arithmetic.maximum, needed, rows * 2)),
+            language.Reserve(array),
+            *language.nest(variables, [blank]),
+        ]
+        is_short = compute(arithmetic.greater, needed, rows, dtype=BOOL)
+        block.stages.opaque([language.If(is_short, grow)])
+    return array
+
+
+@lowers(memory.READ)
+def _read(
+    block: Lowering, op: Op, buffer: Tensor, access: Access
+) -> Tensor | Sequence[Tensor] | None:
+    _reach(block, buffer, access)
+    return take(block, op, buffer, access)
+
+
+@lowers(memory.WRITE)
+def _write(
+    block: Lowering, op: Op, buffer: Tensor, new: Tensor, access: Access, combine: str | None
+) -> None:
+    block.update(op, _reach(block, buffer, access), access, combine)
+
+
+@lowers(memory.CAPACITY)
+def _capacity(block: Lowering, op: Op, tape: Tensor) -> Tensor:
+    return block.stages.snapshot(tensors.scalar(tape.shape[0]))

@@ -1,0 +1,191 @@
+"""Emits a scheduled kernel for the CPU, with explicit vectors.
+
+Inside a loop with lanes, a value is a vector if it depends on the loop's variable and a scalar
+otherwise, and inner loops run for all lanes at once.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from llvmlite import ir
+
+from fastad_kernels import language
+from fastad_kernels.cpu import messages
+from fastad_kernels.cpu.frame import BYTE, STATUS, WORD, Frame
+from fastad_kernels.cpu.memory import POINTER, Elements, across_lanes, first_lanes, sequence
+from fastad_kernels.emitter import COMBINE, Emitter
+from fastad_kernels.expressions import BOOL, INDEX, Array, Indices, Load, Require, Variable
+from fastad_kernels.language import For, Matrix, Statement, Store, identity
+from fastad_kernels.vector import Vector, llvm_type
+
+_GEMM = ir.FunctionType(ir.VoidType(), [POINTER] * 13)
+
+
+class CpuEmitter(Emitter):
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame.builder)
+        self.frame = frame
+        self.lanes = 1
+        # The variable that runs across the lanes, its first lane, and how many lanes are on.
+        self._variable: Variable | None = None
+        self._first = self.literal(0)
+        self._active: Vector | None = None
+
+    def parameter(self, number: np.generic) -> Vector:
+        word = self.frame.word(number, llvm_type(number.dtype, 1))
+        return Vector(self.builder, word, number.dtype, 1)
+
+    # Memory
+
+    def _elements(self, array: Array, indices: Indices) -> Elements:
+        offset = array.offset(indices) * array.lanes
+        stride = offset.terms.get(self._variable, 0) if self._variable else 0
+        terms = [(x, k) for x, k in offset.terms.items() if x is not self._variable]
+        scalars = [(x, k) for x, k in terms if self.value(x).lanes == 1]
+        vectors = [term for term in terms if term not in scalars]
+        # LLVM keeps a small array in registers only if it can see the offsets.
+        is_fixed = array.is_fixed
+        start = self.sum(offset.offset, scalars, is_fixed)
+        scattered = self.sum(0, vectors, is_fixed) if vectors else None
+        if stride:
+            step = self.literal(stride) if is_fixed else self.number(np.int64(stride))
+            start = start + self._first * step
+            if not isinstance(step.value, ir.Constant):
+                spread = sequence(self.builder, range(self.lanes)) * step
+                stride, scattered = 0, spread if scattered is None else scattered + spread
+        base, tag = self.frame.base(array), self.frame.tag(array)
+        if not stride and scattered is None:
+            return Elements(base, array.dtype, tag, start, array.lanes, int(array.lanes > 1))
+        stride += array.lanes > 1
+        return Elements(base, array.dtype, tag, start, self.lanes, stride, scattered, self._active)
+
+    def load(self, load: Load) -> Vector:
+        return self._elements(load.array, load.indices).load()
+
+    def store(self, store: Store) -> Vector | None:
+        value, elements = self.value(store.value), self._elements(store.array, store.indices)
+        combine = COMBINE[store.combine] if store.combine else None
+        if store.combine and self.lanes > 1 and elements.active is None:
+            # The lanes that are off would add their rubbish to a sum over the lanes.
+            value = value.splat(self.lanes)
+            if self._active is not None:
+                neutral = identity(store.combine, value.dtype)
+                value = first_lanes(self._active, self.lanes).select(value, neutral)
+        if value.lanes > elements.lanes:
+            if combine:
+                value = across_lanes(value, combine)
+            else:
+                elements.lanes, elements.stride, elements.active = value.lanes, 0, self._active
+        stored = elements.store(value, combine)
+        return stored if elements.is_contiguous else None
+
+    # Control
+
+    def require(self, requirement: Require) -> None:
+        builder, failed = self.builder, ~self.value(requirement.condition)
+        if failed.lanes > 1 and self._active is not None:
+            failed = failed & first_lanes(self._active, self.lanes)
+        with builder.if_then(failed.any().value, likely=False), self.scope():
+            details = [self._first_failed(self.value(x), failed) for x in requirement.details]
+            handler = messages.failure_handler(requirement.fail, [x.dtype for x in details])
+            words = [x.astype(np.uint8) if x.dtype == BOOL else x for x in details]
+            self.frame.fail(handler, [word.value for word in words])
+
+    def _first_failed(self, x: Vector, failed: Vector) -> Vector:
+        if x.lanes == 1 or failed.lanes == 1:
+            return x.lane(0)
+        bits = self.builder.bitcast(failed.value, ir.IntType(failed.lanes))
+        lane = self.builder.cttz(bits, ir.IntType(1)(0))
+        return Vector(self.builder, self.builder.extract_element(x.value, lane), x.dtype, 1)
+
+    def loop(self, loop: For) -> None:
+        start, stop = self.value(loop.start), self.value(loop.stop)
+        if loop.lanes > 1:
+            self._vector_loop(loop, start, stop)
+            return
+
+        def body(index: Vector) -> None:
+            self.iterate(loop, loop.variable, stop - 1 - index if loop.reverse else index)
+
+        edge = self.count(start, stop, loop.step, body)
+        if loop.parallel and not loop.variable.extent.is_short:
+            self._keep_rolled(edge)
+
+    def _vector_loop(self, loop: For, start: Vector, stop: Vector) -> None:
+        lanes, length = loop.lanes, (loop.stop - loop.start).known
+        self.lanes, self._variable = lanes, loop.variable
+
+        def body(first: Vector, active: Vector | None = None) -> None:
+            self._first, self._active = first, active
+            self.iterate(loop, loop.variable, first + sequence(self.builder, range(lanes)))
+
+        def partly(first: Vector) -> None:
+            body(first, (stop - first < lanes).select(stop - first, lanes))
+
+        if not loop.peeled:
+            self._keep_rolled(self.count(start, stop, lanes, partly))
+        elif length is not None and loop.variable.extent.is_short:
+            whole = self.literal(length - length % lanes)
+            if length >= lanes:
+                self.count(start, whole, lanes, body)
+            if length % lanes:
+                with self.scope():
+                    body(whole, self.literal(length % lanes))
+        else:
+            whole = start + ((stop - start) & -lanes)
+            self._keep_rolled(self.count(start, whole, lanes, body))
+            with self.builder.if_then(((whole < stop) & (start < stop)).value), self.scope():
+                body(whole, stop - whole)
+        self.lanes, self._variable, self._active = 1, None, None
+
+    def _keep_rolled(self, edge: ir.Instruction) -> None:
+        """The schedule has chosen this loop's form, so LLVM's attempts would only cost time."""
+        module = self.frame.module
+        options = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", STATUS(1)]]
+        nodes = [module.add_metadata(option) for option in options]
+        name = ir.MDValue(module, [], name=str(len(module.metadata)))
+        name.operands = (name, *nodes)
+        edge.set_metadata("llvm.loop", name)
+
+    # The outside world
+
+    def service(self, statement: Statement) -> None:
+        match statement:
+            case language.Reserve(array):
+                self.frame.reserve(array, [self.value(axis.extent) for axis in array.axes])
+            case language.Call(_, _, inputs, outputs):
+                words = []
+                for array in inputs + outputs:
+                    words.append(self.builder.ptrtoint(self.frame.base(array), WORD))
+                    words += [self.value(extent).value for extent in array.shape]
+                self.frame.request(messages.call_handler(statement), words)
+            case language.MatrixProduct():
+                self._matrix_product(statement)
+
+    def _matrix_product(self, product: language.MatrixProduct) -> None:
+        dtype = product.out.array.dtype
+
+        def by_reference(value: ir.Value) -> ir.Value:
+            cell = self.frame.local(value.type)
+            self.builder.store(value, cell)
+            return cell
+
+        def integer(x: Vector) -> ir.Value:
+            return by_reference(x.astype(np.int32).value)
+
+        def operand(matrix: Matrix) -> list[ir.Value]:
+            elements = Elements(self.frame.base(matrix.array), dtype, None, self.literal(0, INDEX))
+            pitch = self.value(matrix.pitch)
+            return [
+                elements.address(self.value(matrix.offset)),
+                integer((pitch > 1).select(pitch, 1)),
+            ]
+
+        # BLAS stores by columns, so it is asked for the transpose: out.T = right.T @ left.T.
+        first, second = product.right, product.left
+        rows, columns, inner = (integer(self.value(extent)) for extent in product.extents)
+        one, zero = (by_reference(self.literal(number, dtype).value) for number in (1, 0))
+        flags = [by_reference(BYTE(ord("N" if x.by_rows else "T"))) for x in (first, second)]
+        operands = [one, *operand(first), *operand(second), zero, *operand(product.out)]
+        name = "dgemm" if dtype.itemsize == 8 else "sgemm"
+        self.frame.call(name, _GEMM, *flags, columns, rows, inner, *operands)
