@@ -3,6 +3,7 @@
 The names in `__all__` are the public interface. The subpackages are internal.
 """
 
+from fastad.api.checking import check_grads
 from fastad.api.custom import custom_jvp, custom_vjp, primitive
 from fastad.api.derivatives import (
     grad,
@@ -15,6 +16,7 @@ from fastad.api.derivatives import (
     vjp,
 )
 from fastad.api.dispatch import cache_info, clear_cache, disable_jit
+from fastad.api.explanation import explain
 from fastad.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from fastad.api.mapping import vmap
 from fastad.errors import PerformanceWarning, UnsupportedError
@@ -25,10 +27,12 @@ __all__ = [
     "PerformanceWarning",
     "UnsupportedError",
     "cache_info",
+    "check_grads",
     "clear_cache",
     "custom_jvp",
     "custom_vjp",
     "disable_jit",
+    "explain",
     "grad",
     "hessian",
     "hvp",

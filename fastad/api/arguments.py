@@ -28,6 +28,16 @@ def as_argnums(argnums: Any) -> Argnums:
     return operator.index(argnums)
 
 
+def positions_of(argnums: Argnums, count: int) -> list[int]:
+    numbers = argnums if isinstance(argnums, tuple) else (argnums,)
+    if any(not -count <= k < count for k in numbers):
+        raise TypeError(f"argnums={argnums}, but there are {count} positional arguments")
+    positions = [k % count for k in numbers]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"argnums={argnums} names an argument twice")
+    return positions
+
+
 def differentiable(leaf: Any) -> Tracer:
     """Return a leaf as a float, which a Python int is taken to be."""
     tracer = as_array(leaf)
@@ -55,9 +65,10 @@ def check_structure(tree: Any, is_argument: bool = True) -> None:
     for part in (parts or {}).values():
         check_structure(part, is_argument=False)
     if parts is None and (is_argument or not is_label(tree)):
-        kind = type(tree.fastad_example if isinstance(tree, Opaque) else tree)
+        real = tree.fastad_example if isinstance(tree, Opaque) else tree
+        kind = type(real).__name__ + (f" of {real.dtype}" if isinstance(real, np.ndarray) else "")
         raise TypeError(
-            f"cannot differentiate a {kind.__name__}; use floats and float arrays, or tuples, "
+            f"cannot differentiate a {kind}; use floats and float arrays, or tuples, "
             "lists, dicts, named tuples or dataclasses of them"
         )
 
@@ -71,12 +82,7 @@ def trace_for_derivative(
     has_aux: bool = False,
 ) -> tuple[Subtrace, Any, list[Tracer]]:
     """Trace with the chosen arguments as inputs. Also return them, as a tree and as its leaves."""
-    numbers = argnums if isinstance(argnums, tuple) else (argnums,)
-    if any(not -len(args) <= k < len(args) for k in numbers):
-        raise TypeError(f"argnums={argnums}, but there are {len(args)} positional arguments")
-    positions = [k % len(args) for k in numbers]
-    if len(set(positions)) < len(positions):
-        raise ValueError(f"argnums={argnums} names an argument twice")
+    positions = positions_of(argnums, len(args))
     chosen = tuple(args[k] for k in positions)
     for tree in chosen:
         check_structure(tree)

@@ -53,6 +53,11 @@ class Compiled:
     def _cache_key(self) -> Any:
         return self._transform, _cache_key(self.__wrapped__)
 
+    @property
+    def plain(self) -> Callable[..., Any]:
+        """The Python function, if this only compiles it. A transform has none but itself."""
+        return self.__wrapped__ if self._transform is _call else self
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if active.trace is not None:
             return self._transform(*self._options, self.__wrapped__, *args, **kwargs)

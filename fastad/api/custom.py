@@ -219,6 +219,10 @@ class _WithJvp(_WithRules):
         self._jvp = rule
         return rule
 
+    def defjvps(self, *rules: Function | None) -> None:
+        """Set one `rule(tangent, result, *primals)` per argument. Their sum is the tangent."""
+        self._jvp = functools.partial(_sum_of_rules, self, rules)
+
 
 class _WithVjp(_WithRules):
     def defvjp(self, fwd: Function, bwd: Function) -> None:
@@ -232,10 +236,6 @@ class _WithVjp(_WithRules):
 
 class custom_jvp(_WithJvp):
     """A function with a JVP of its own, which serves both modes and every order."""
-
-    def defjvps(self, *rules: Function | None) -> None:
-        """Set one `rule(tangent, result, *primals)` per argument. Their sum is the tangent."""
-        self._jvp = functools.partial(_sum_of_rules, self, rules)
 
 
 def _sum_of_rules(function: Function, rules: tuple, primals: tuple, tangents: tuple) -> tuple:
@@ -290,16 +290,25 @@ class primitive(_WithJvp, _WithVjp):
         like = like(*args) if callable(like) else like
         leaves = [as_array(leaf) for leaf in trees.leaves(like)]
         forms = tuple((leaf.dtype, tuple(map(int, leaf.shape))) for leaf in leaves)
-        arguments = (self._name, forms, self.__wrapped__, *args)
+        blank = trees.refill(like, [0] * len(leaves))
+        label = self._name, str(user_location())
+        arguments = (label, blank, forms, self.__wrapped__, *args)
         values = call_typed(self._name, _call_checked, arguments, [ArrayType(*f) for f in forms])
         kinds = (Kind.ARRAY if leaf.kind is Kind.ARRAY else None for leaf in leaves)
         return trees.refill(like, map(Tracer, values, kinds))
 
 
-def _call_checked(name: str, forms: tuple, function: Function, *args: Any) -> list[np.ndarray]:
-    arrays = [np.asarray(leaf) for leaf in trees.leaves(function(*args))]
+def _call_checked(
+    label: tuple[str, str], like: Any, forms: tuple, function: Function, *args: Any
+) -> list[np.ndarray]:
+    (name, location), result = label, function(*args)
+    try:
+        leaves = list(trees.matching(like, result, "the result", spread=lambda part: False))
+    except ValueError as error:
+        raise ValueError(f"{name} does not follow its result_like: {error}\n{location}") from None
+    arrays = [np.asarray(leaf) for leaf in leaves]
     found = [(array.dtype, array.shape) for array in arrays]
-    fits = len(found) == len(forms) and all(
+    fits = all(
         shape == wanted[1]
         and (dtype == wanted[0] or (dtype.kind in "biu" and wanted[0].kind == "f"))
         for (dtype, shape), wanted in zip(found, forms, strict=True)
@@ -307,6 +316,6 @@ def _call_checked(name: str, forms: tuple, function: Function, *args: Any) -> li
     if not fits:
         describe = lambda pairs: ", ".join(f"{dtype}{list(shape)}" for dtype, shape in pairs)
         raise ValueError(
-            f"{name} returned {describe(found)}, but result_like says {describe(forms)}"
+            f"{name} returned {describe(found)}, but result_like says {describe(forms)}\n{location}"
         )
     return [array.astype(dtype) for array, (dtype, _) in zip(arrays, forms, strict=True)]

@@ -67,6 +67,7 @@ def call_back(
     examples = [trace.examples[x] for x in template.values]
     outcome = callback.invoke(examples, current_run())
     callback.form, arrays, objects = callback.unpack(outcome)
+    callback.may_write = True
     callback.slots = [trace.new_slot(each) for each in objects]
     trace.outside_may_have_changed |= remembers
 

@@ -31,6 +31,10 @@ from fastad.errors import unsupported
 
 _HEAP_TYPE = 1 << 9
 _IGNORED_BASES: tuple[Any, ...] = (object, abc.ABC, typing.Generic, typing.Protocol)
+_DESCRIPTORS = (
+    *(property, classmethod, staticmethod),
+    *(functools.cached_property, functools.partialmethod),
+)
 _NOT_CLONED = frozenset(
     [
         "__dict__",
@@ -175,6 +179,10 @@ def _refuse_derived(record: Any, name: str) -> None:
 
 
 class _CloneType(type):
+    def __getitem__(cls, parameters: Any) -> Any:
+        alias = real_class(cls)[parameters]
+        return cls if typing.get_origin(alias) is real_class(cls) else alias
+
     def __getattr__(cls, name: str) -> Any:
         _require_absent(cls, name)
         raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
@@ -196,7 +204,7 @@ class _Member:
             return raw
         guards, read = current().guards, METHODS["read_attribute"]
         path = guards.item(guards.attribute(guards.root(self.kind), "__dict__"), self.name)
-        if isinstance(raw, property | classmethod | staticmethod | functools.cached_property):
+        if isinstance(raw, _DESCRIPTORS):
             guards.require_type(path, raw)
         if isinstance(raw, property):
             return property(read(raw, path, "fget"), read(raw, path, "fset"))
@@ -206,6 +214,9 @@ class _Member:
             member = functools.cached_property(read(raw, path, "func"))
             member.attrname = self.name
             return member
+        if isinstance(raw, functools.partialmethod):
+            function, args, keywords = (read(raw, path, n) for n in ("func", "args", "keywords"))
+            return functools.partialmethod(function, *args, **keywords)
         member = METHODS["lift"](raw, path)
         if hasattr(type(raw), "__get__") and not hasattr(type(member), "__get__"):
             return _Unbound(member)
@@ -293,12 +304,19 @@ def mirror_instance(trace: Trace, real: Any, path: Path) -> Any:
         items = (METHODS["lift"](x, trace.guards.item(path, k)) for k, x in enumerate(real))
         return tuple.__new__(kind, items)
     mirror: Any = object.__new__(kind)
-    outside = own_state(mirror)["fastad_outside"] = _Outside(real, path)
-
-    def check_writes() -> None:
-        # object.__setattr__ goes around the mirror's own refusal.
-        for name in own_state(mirror).keys() - {"fastad_outside"}:
-            raise outside_write(f"the attribute `{name}` of a {type(outside.real).__name__}")
-
-    trace.final_checks.append(check_writes)
+    own_state(mirror)["fastad_outside"] = _Outside(real, path)
+    forbid_writes(mirror)
     return mirror
+
+
+def forbid_writes(mirror: Mirror) -> None:
+    """Catch `object.__setattr__`, which goes around the refusal of an outside object's mirror."""
+    before = dict(own_state(mirror))
+
+    def check() -> None:
+        for name, value in own_state(mirror).items():
+            if before.get(name, before) is not value:
+                raise outside_write(f"the attribute `{name}` of a {type(mirror).__name__}")
+
+    if _outside_of(mirror) is not None:
+        current().final_checks.append(check)

@@ -57,7 +57,8 @@ def _pin(guards: Guards, value: Any, path: Path, names: frozenset[str], seen: se
             follow(cell.cell_contents, guards.attribute(guards.root(cell), "cell_contents"))
     elif hasattr(value, "__dict__") and _is_users(value):
         is_enum = isinstance(value, enum.Enum | enum.EnumType)
-        for member in value if isinstance(value, enum.EnumType) else ():
+        members: list[enum.Enum] = list(value) if isinstance(value, enum.EnumType) else []
+        for member in members:
             if any(_may_vary(*item) for item in vars(member).items()):
                 follow(member, guards.root(member))
         for name, part in list(vars(value).items()):

@@ -76,9 +76,13 @@ class _OutsideNames(dict):
 
 def _globals_of(trace: Trace, function: types.FunctionType) -> dict[str, Any]:
     real = function.__globals__
+    if isinstance(earlier := real.get("__builtins__"), _OutsideNames):
+        # A closure that another trace returned.
+        real = earlier.real
     if id(real) not in trace.namespaces:
         fixed = {"__builtins__": _OutsideNames(trace, real), "__name__": real.get("__name__")}
-        trace.namespaces[id(real)] = dict(fixed)
+        names = trace.namespaces[id(real)] = dict(fixed)
+        trace.cleanups += [names.clear, lambda: names.update(fixed)]
     return trace.namespaces[id(real)]
 
 

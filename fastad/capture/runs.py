@@ -78,6 +78,8 @@ class PythonCall:
         # A rule may run any number of times, and a pure call may be folded in another trace.
         self.replays_by_value = pure or current().scope.speculative
         self.form: tuple | None = None
+        # Only a call that is also made while tracing can show which arguments it writes to.
+        self.may_write = False
         # The slots of the objects that it is given, by the template's own, and that it returns.
         self.reads = {slot: slot for slot in template.slots}
         self.slots: list[int] = []
@@ -164,6 +166,12 @@ class PythonCall:
         if self.form is None:
             return []
         form, results, objects = self.unpack(outcome)
+        if outcome.changed and not self.may_write:
+            raise unsupported(
+                f"{self.name} writes to an array that it was given",
+                "Let it work on a copy, or leave result_like out.",
+                self.location,
+            )
         if form != self.form:
             cause = outcome.result.error if isinstance(outcome.result, forms.Raised) else None
             raise PathChanged(f"the form of the result of {self.name}\n{self.location}") from cause

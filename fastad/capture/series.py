@@ -281,7 +281,8 @@ def _method(series: Series, name: str, args: tuple, kwargs: dict[str, Any]) -> A
     elif name == "prod" and not args:
         return np.prod(np.where(np.isnan(x), 1, x))
     elif name == "cumsum" and not args:
-        return series.with_values(np.where(np.isnan(x), x, np.cumsum(np.where(np.isnan(x), 0, x))))
+        totals: Any = np.where(np.isnan(x), x, np.cumsum(np.where(np.isnan(x), 0, x)))
+        return series.with_values(totals)
     elif name == "clip" and len(args) == 2 and all(type(k) in (int, float) for k in args):
         return series.with_values(np.clip(x, *args))
     return NotImplemented
@@ -346,7 +347,7 @@ def table_product(function: Any, operands: Any) -> Any:
     return Series(values @ vector, _Labels(table.index), None)
 
 
-def _is_numeric_series(value: Any) -> bool:
+def is_numeric_series(value: Any) -> bool:
     dtype = value.dtype if type(value) is _pandas("Series") else None
     return isinstance(dtype, np.dtype) and is_supported(dtype)
 
@@ -354,7 +355,7 @@ def _is_numeric_series(value: Any) -> bool:
 def lift_series(value: Any, path: Path) -> Any:
     if type(value) is _pandas("Series"):
         current().guards.require(f"{path}.dtype == {current().guards.constant(value.dtype)}")
-    if not _is_numeric_series(value):
+    if not is_numeric_series(value):
         return NotImplemented
     values, index, name = (
         METHODS["read_attribute"](value, path, name) for name in ("values", "index", "name")
@@ -364,7 +365,7 @@ def lift_series(value: Any, path: Path) -> Any:
 
 def from_callback(result: Opaque) -> Any:
     """Return an object that a callback gave, as a Series if it is one."""
-    if not _is_numeric_series(result.fastad_example):
+    if not is_numeric_series(result.fastad_example):
         return result
     values, index, name = call_back("a pandas Series", _parts, (result,), {}, False)
     return Series(values, _Labels(index), name)

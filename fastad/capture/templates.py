@@ -22,12 +22,38 @@ from fastad.capture.table import METHODS
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.errors import unsupported
-from fastad.ir import Block, Value
+from fastad.ir import Block, Value, bind
+from fastad.primitives.custom import STOP_GRADIENT
 
 Builder = Callable[[Sequence[np.ndarray], Mapping[int, Any]], Any]
 
 # Formatting a traced value gives a token, which a template turns into text on each call.
 _TOKEN = re.compile(rf"{mirrors.TOKEN_START}(\d+){mirrors.TOKEN_END}")
+
+
+class _Token(str):
+    """Text that is not known yet. Code that looks into it is traced again, with the real text."""
+
+    __hash__ = str.__hash__
+
+    def __format__(self, spec: str) -> str:
+        current().inspects_text |= bool(spec)
+        return self
+
+
+def _inspecting(name: str) -> Callable[..., Any]:
+    def apply(token: _Token, *args: Any, **kwargs: Any) -> Any:
+        current().inspects_text = True
+        return getattr(str, name)(token, *args, **kwargs)
+
+    return apply
+
+
+for _name in ("len", "eq", "ne", "lt", "gt", "getitem", "contains", "iter"):
+    setattr(_Token, f"__{_name}__", _inspecting(f"__{_name}__"))
+for _name in dir(str):
+    if not _name.startswith("_"):
+        setattr(_Token, _name, _inspecting(_name))
 
 
 def text_token(value: Any, render: Callable[[Any], str]) -> str:
@@ -36,12 +62,13 @@ def text_token(value: Any, render: Callable[[Any], str]) -> str:
     if not current().defers_text:
         return METHODS["text_now"](value, render)
     texts.append((_snapshot(value), render))
-    return f"{mirrors.TOKEN_START}{len(texts) - 1}{mirrors.TOKEN_END}"
+    return _Token(f"{mirrors.TOKEN_START}{len(texts) - 1}{mirrors.TOKEN_END}")
 
 
 def _snapshot(value: Any) -> Any:
     if isinstance(value, Tracer):
-        return Tracer(value.value, value.kind)
+        # Text carries no derivative, whatever becomes of it.
+        return Tracer(bind(STOP_GRADIENT, value.value), value.kind)
     if type(value) is dict:
         return {key: _snapshot(item) for key, item in value.items()}
     return tuple(map(_snapshot, value)) if type(value) is tuple else value
@@ -113,7 +140,7 @@ class Template:
         origin = trace.origins.get(id(node))
         if origin is None or isinstance(node, OutsideList | OutsideDict | type):
             return None
-        if not self._exact and dataclasses.is_dataclass(type(node)):
+        if not self._exact and (isinstance(node, tuple) or dataclasses.is_dataclass(type(node))):
             # A result is fresh, so it must not share its arrays with an argument.
             return None
         return trace.new_slot(*origin)
@@ -162,7 +189,7 @@ class Template:
 
     def _text(self, text: str) -> Builder:
         exact, self._exact = self._exact, True
-        pieces = {}
+        pieces, text = {}, str.__str__(text)
         for token in _TOKEN.finditer(text):
             value, render = current().texts[int(token[1])]
             current().used_texts.add(int(token[1]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -133,7 +134,7 @@ class Tracer:
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind == "f":
-            return np.zeros(min(self.ndim, 1) * (2,), self.dtype)[()].__index__()
+            return operator.index(np.zeros(2, self.dtype) if self.ndim else self.python_type())
         return int(self.concrete("a size or an index of a Python object"))
 
     def __int__(self) -> int:

@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.classes import forbid_writes
 from fastad.capture.mirrors import Mirror, factory_of, new_dict, own_state, real_class
-from fastad.capture.series import Series
+from fastad.capture.series import Series, is_numeric_series
 from fastad.capture.tracer import Tracer
 
 
 def is_leaf(node: Any) -> bool:
     """Whether a node is an array or a number. A flag, a string or None belongs to the structure."""
     is_number = isinstance(node, int | float) and not isinstance(node, bool | enum.Enum)
-    return is_number or isinstance(node, Tracer | Series | np.ndarray | np.number)
+    is_array = isinstance(node, Tracer | Series | np.ndarray | np.number)
+    return is_number or is_array or is_numeric_series(node)
 
 
 def children(node: Any) -> dict[Any, Any] | None:
@@ -42,6 +44,7 @@ def _rebuilt(node: Any, parts: dict[Any, Any], detached: bool) -> Any:
     new = object.__new__(kind)
     if isinstance(node, Mirror):
         own_state(new).update(parts if detached else own_state(node) | parts)
+        forbid_writes(new)
     else:
         for name, value in (getattr(node, "__dict__", {}) | parts).items():
             object.__setattr__(new, name, value)
@@ -69,7 +72,10 @@ def refill(tree: Any, new_leaves: Iterable[Any], detached: bool = True) -> Any:
         parts = children(node)
         if parts is None:
             return node
-        return _rebuilt(node, {key: fill(part) for key, part in parts.items()}, detached)
+        filled = {key: fill(part) for key, part in parts.items()}
+        if not detached and all(filled[key] is part for key, part in parts.items()):
+            return node
+        return _rebuilt(node, filled, detached)
 
     return fill(tree)
 
