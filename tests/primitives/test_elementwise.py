@@ -98,7 +98,7 @@ def run_together(cases, compiled):
             yield from results
 
     program = build([ArrayType(x.dtype, x.shape) for x in arrays], body)
-    outputs = compile_program(program).call(*arrays) if compiled else interpret(program, arrays)
+    outputs = compile_program(program)(*arrays) if compiled else interpret(program, arrays)
     supply = iter(outputs)
     return {name: [next(supply) for _ in range(n)] for name, n in zip(cases, counts, strict=True)}
 
