@@ -283,8 +283,21 @@ class primitive(_WithJvp, _WithVjp):
             raise TypeError(f"pass the arguments of {self._name} by position")
         return bound.args
 
+    def _refuse_pending_writes(self, args: tuple) -> None:
+        """A write reaches a captured array only at the end, too late for whatever reads it."""
+        given = {leaf.storage for leaf in trees.leaves(args) if isinstance(leaf, Tracer)}
+        for outside in current().outside_arrays:
+            is_captured = outside.path.key[0] not in ("args", "kwargs")
+            if outside.written_at and is_captured and outside.tracer.storage not in given:
+                raise unsupported(
+                    f"{self._name} would not see this earlier write to a captured array",
+                    f"Pass the array to {self._name} as an argument.",
+                    outside.written_at,
+                )
+
     def _body(self, *args: Any) -> Any:
-        like, current().primitive_at = self._result_like, user_location()
+        like, current().user_callback_at = self._result_like, user_location()
+        self._refuse_pending_writes(args)
         if like is None:
             return call_back(self._name, self.__wrapped__, args, {}, remembers=False)
         like = like(*args) if callable(like) else like

@@ -16,7 +16,7 @@ import numpy as np
 import fastad.library  # noqa: F401  (fills the replacement table)
 from fastad.api.interference import watching_inputs
 from fastad.capture.entry import Captured, capture
-from fastad.capture.runs import Journal, Run, running
+from fastad.capture.runs import Journal, Run, closing_contexts, running
 from fastad.compiler import pipeline
 from fastad.errors import PathChanged, PerformanceWarning, UnsupportedError
 from fastad.ir.interpreter import interpret
@@ -110,13 +110,14 @@ def trace_call(
     return capture(function, args, kwargs, family.history, journal)
 
 
+@closing_contexts()
 def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
     journal: Journal = {}
     interpreted = _interpreting.get()
     change: str | None = None
 
     def run(entry: Entry, found: tuple[tuple, tuple], interpreted: bool) -> Any:
-        if entry.captured.primitive_at is None:
+        if entry.captured.user_callback_at is None:
             return entry.run(*found, journal, interpreted)
         with watching_inputs(entry.captured, found, (function, args, kwargs)):
             return entry.run(*found, journal, interpreted)
@@ -159,7 +160,7 @@ def _count_retrace(family: Family, reason: str) -> None:
             f"value that keeps changing, last for {reason}\n"
             "Choosing with np.where instead of `if` lets one trace serve every call.",
             PerformanceWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

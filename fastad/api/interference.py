@@ -1,4 +1,4 @@
-"""Noticing a `primitive` that changes what the traced code around it reads.
+"""Noticing a callback, such as a `primitive`, that changes what the code around it reads.
 
 A program takes its inputs once, before it starts, so it would go on with the old value.
 """
@@ -28,9 +28,9 @@ def watching_inputs(captured: Captured, found: tuple[tuple, tuple], call: tuple)
         if all(k in captured.written_inputs or _is_same(*pair) for k, pair in enumerate(pairs)):
             return
     raise unsupported(
-        "a fastad.primitive changed a variable or an array that the traced code also reads",
-        "Let the primitive return the new value, and use that.",
-        captured.primitive_at,
+        "a call that is not traced changed a variable or an array that the traced code reads",
+        "Let that call return the new value, or make it outside the compiled function.",
+        captured.user_callback_at,
     )
 
 

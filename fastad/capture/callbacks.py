@@ -64,6 +64,8 @@ def call_back(
     callback = PythonCall(name, template, remembers, pure, catches=may_be_handled())
     if not pure:
         run_delayed_callbacks()
+    if template.exposes_outside:
+        trace.user_callback_at = callback.location
     examples = [trace.examples[x] for x in template.values]
     outcome = callback.invoke(examples, current_run())
     callback.form, arrays, objects = callback.unpack(outcome)

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture import mirrors
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import (
     Mirror,
@@ -131,11 +132,16 @@ def _require_absent(kind: type, name: str, stop: type | None = None) -> None:
     if active.trace is None or name.startswith("fastad_"):
         return
     guards = active.trace.guards
-    for base in real_class(kind).__mro__:
+    for base in (real_class(each) for each in kind.__mro__ if "fastad_class" in vars(each)):
         if base is stop:
             break
-        if name not in vars(base) and provenance(base) is Provenance.USER:
+        if name not in vars(base):
             guards.require(f"{guards.constant(name)} not in {guards.root(base)}.__dict__")
+
+
+def _note_identity_test() -> None:
+    if active.trace is not None:
+        active.trace.compares_identities = True
 
 
 class _Instance(Mirror):
@@ -156,6 +162,14 @@ class _Instance(Mirror):
         # `self.w += step` updates the array in place, and then stores it where it already is.
         elif getattr(self, name, _Instance) is not value:
             raise outside_write(f"the attribute `{name}` of an object that it did not make")
+
+    def __eq__(self, other: Any) -> bool:
+        _note_identity_test()
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        _note_identity_test()
+        return object.__hash__(self)
 
     def __delattr__(self, name: str) -> None:
         if _outside_of(self) is not None:
@@ -207,7 +221,7 @@ class _Member:
         if isinstance(raw, _DESCRIPTORS):
             guards.require_type(path, raw)
         if isinstance(raw, property):
-            return property(read(raw, path, "fget"), read(raw, path, "fset"))
+            return property(*(read(raw, path, name) for name in ("fget", "fset", "fdel")))
         if isinstance(raw, classmethod | staticmethod):
             return type(raw)(read(raw, path, "__func__"))
         if isinstance(raw, functools.cached_property):
@@ -217,8 +231,17 @@ class _Member:
         if isinstance(raw, functools.partialmethod):
             function, args, keywords = (read(raw, path, n) for n in ("func", "args", "keywords"))
             return functools.partialmethod(function, *args, **keywords)
+        if self.name == "__repr__" and _is_generated(raw):
+            # A dataclass guards against recursion with a set, to which traced code cannot add.
+            return read(raw, path, "__wrapped__")
         member = METHODS["lift"](raw, path)
         if hasattr(type(raw), "__get__") and not hasattr(type(member), "__get__"):
+            if not callable(raw):
+                raise unsupported(
+                    f"{self.kind.__name__}.{self.name} is a {type(raw).__name__}, which cannot "
+                    "be traced",
+                    "Read it outside the function, or make it a property.",
+                )
             return _Unbound(member)
         return member
 
@@ -235,6 +258,10 @@ class _Member:
         return member.__get__(instance, owner) if hasattr(type(member), "__get__") else member
 
 
+def _is_generated(method: Any) -> bool:
+    return hasattr(method, "__wrapped__") and provenance(method) is Provenance.STRUCTURAL
+
+
 class _Property(_Member):
     def __get__(self, instance: Any, owner: type) -> Any:
         _require_absent(owner, self.name, self.kind)
@@ -242,6 +269,9 @@ class _Property(_Member):
 
     def __set__(self, instance: Any, value: Any) -> None:
         self.lifted().__set__(instance, value)
+
+    def __delete__(self, instance: Any) -> None:
+        self.lifted().__delete__(instance)
 
 
 class _Unbound:
@@ -266,7 +296,8 @@ def clone(trace: Trace, kind: type) -> type:
         elif name in _NOT_CLONED or isinstance(member, _SLOTS):
             continue
         else:
-            namespace[name] = (_Property if isinstance(member, property) else _Member)(kind, name)
+            is_data = hasattr(type(member), "__set__")
+            namespace[name] = (_Property if is_data else _Member)(kind, name)
     if "__getattr__" in namespace:
         namespace["__getattr__"] = _fallback(namespace["__getattr__"])
     bases = [
@@ -305,18 +336,5 @@ def mirror_instance(trace: Trace, real: Any, path: Path) -> Any:
         return tuple.__new__(kind, items)
     mirror: Any = object.__new__(kind)
     own_state(mirror)["fastad_outside"] = _Outside(real, path)
-    forbid_writes(mirror)
+    mirrors.forbid_writes(mirror)
     return mirror
-
-
-def forbid_writes(mirror: Mirror) -> None:
-    """Catch `object.__setattr__`, which goes around the refusal of an outside object's mirror."""
-    before = dict(own_state(mirror))
-
-    def check() -> None:
-        for name, value in own_state(mirror).items():
-            if before.get(name, before) is not value:
-                raise outside_write(f"the attribute `{name}` of a {type(mirror).__name__}")
-
-    if _outside_of(mirror) is not None:
-        current().final_checks.append(check)

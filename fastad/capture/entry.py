@@ -9,14 +9,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import fastad.capture.dispatch
 import fastad.capture.introspection  # noqa: F401  (both fill the table's own entries)
-from fastad.capture import guards, inputs
+from fastad.capture import guards, inputs, trees
 from fastad.capture.callbacks import run_delayed_callbacks
 from fastad.capture.lifting import lift, lift_items
 from fastad.capture.runs import Journal, Run, running
 from fastad.capture.templates import Builder, Template
 from fastad.capture.trace import Trace, tracing
+from fastad.capture.tracer import Tracer
 from fastad.errors import Location, is_user_file, refusals, unsupported, user_location
 from fastad.ir import Block, at, building
 
@@ -38,7 +41,7 @@ class Captured:
     written_inputs: list[int]
     needs_objects: bool
     specialised_at: Location | None
-    primitive_at: Location | None
+    user_callback_at: Location | None
     watched_runs: int = 0
 
 
@@ -90,7 +93,7 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         [each.position for each in written],
         needs_objects=bool(trace.callback_sites or slots or template.slots),
         specialised_at=trace.specialised_at,
-        primitive_at=trace.primitive_at,
+        user_callback_at=trace.user_callback_at,
     )
 
 
@@ -114,6 +117,8 @@ def _reporting(trace: Trace) -> Iterator[None]:
             raise made[0] from None
         if not made and trace.examples.failure is None:
             run_delayed_callbacks()
+            error.args = tuple(_real(trace, x) for x in error.args)
+            vars(error).update({name: _real(trace, x) for name, x in vars(error).items()})
             _add_line(error)
         raise
     else:
@@ -129,6 +134,17 @@ def _reporting(trace: Trace) -> Iterator[None]:
         trace.scopes[0].is_open = False
         for cleanup in trace.cleanups:
             cleanup()
+
+
+def _real(trace: Trace, payload: Any) -> Any:
+    """Return what an exception carries, with real numbers in place of traced ones."""
+    tracers = [leaf for leaf in trees.leaves(payload) if isinstance(leaf, Tracer)]
+    if not tracers:
+        return payload
+    for tracer in tracers:
+        tracer.storage.scope.is_open = True
+    template = Template(payload, exact=True)
+    return template.build([np.array(trace.examples[x]) for x in template.values], trace.objects)
 
 
 _MIRRORS = re.compile(r"\b(Tracer|StandIn|Opaque|ModuleMirror|Outside[A-Z]\w+|match pattern)\b")

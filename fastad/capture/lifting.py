@@ -29,7 +29,7 @@ from fastad.ir import Block
 _VALUES = (str, bytes, range, frozenset, np.dtype, np.bool_)
 _SINGLETONS = (
     *(type(None), bool, type(...), type(NotImplemented), enum.Enum, np.finfo, np.iinfo, Block),
-    *(operator.itemgetter, operator.attrgetter, type(np._NoValue)),
+    *(operator.itemgetter, operator.attrgetter, operator.methodcaller, type(np._NoValue)),
     *(types.GenericAlias, types.UnionType, type(typing.Optional[int]), typing.TypeVar),  # noqa: UP045
 )
 _ROUTINES = (
@@ -134,7 +134,7 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
     if kind in _DICTS:
         return _dict(trace, value, path)
     if kind is set:
-        guards.require(f"{path} == {guards.constant(set(value))}")
+        guards.require(f"list({path}) == {guards.constant(list(value))}")
         return OutsideSet(_key(key, guards.root(key)) for key in value)
     if kind is functools.partial:
         function, args, keywords = (
@@ -159,6 +159,7 @@ def _list(trace: Trace, value: list, path: Path) -> OutsideList:
     packed = inputs.lift_long_sequence(trace, value, path)
     mirror.packed, items = packed or (None, lift_items(value, path))
     list.extend(mirror, items)
+    mirrors.forbid_writes(mirror)
     return mirror
 
 
@@ -176,6 +177,7 @@ def _dict(trace: Trace, value: Any, path: Path) -> OutsideDict:
         item = lift(value[key], guards.item(path, key))
         mirrored = key if type(key) in (str, int) else _key(key, guards.item(listed, position))
         dict.__setitem__(mirror, mirrored, item)
+    mirrors.forbid_writes(mirror)
     return mirror
 
 
@@ -207,6 +209,8 @@ def _callable(trace: Trace, value: Any, path: Path) -> Any:
     if isinstance(value, type) and classes.can_clone(value):
         return classes.clone(trace, value)
     enums.pin_methods(trace, value)
+    if typing.is_typeddict(value):
+        return value
     is_exception = isinstance(value, type) and issubclass(value, BaseException | enum.Enum)
     if is_exception or (origin is Provenance.STRUCTURAL and replacement_for(value) is None):
         return value

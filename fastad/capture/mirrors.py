@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import collections
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fastad.capture.table import METHODS
-from fastad.capture.trace import active
+from fastad.capture.trace import active, current
 from fastad.errors import Location, unsupported
 
 TOKEN_START, TOKEN_END = "\ue000", "\ue001"
@@ -92,6 +92,14 @@ class OutsideDefaultDict(OutsideDict):
 class OutsideSet(set):
     fastad_class = set
 
+    def __init__(self, members: Iterable[Any]) -> None:
+        # Equal sets need not have the same order.
+        self._order = list(members)
+        super().__init__(self._order)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._order)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return set, (list(self),)
 
@@ -154,6 +162,24 @@ def state_of(instance: Any) -> dict[str, Any]:
     state = dict(own_state(instance))
     outside = state.pop("fastad_outside", None)
     return state if outside is None else outside.state() | state
+
+
+def forbid_writes(mirror: Any) -> Any:
+    """Catch what goes around a mirror's own refusal, as `object.__setattr__` and heapq do."""
+
+    def contents() -> list[Any]:
+        state = own_state(mirror) if isinstance(mirror, Mirror) else mirror
+        return [*state, *state.values()] if isinstance(state, dict) else list(state)
+
+    def check() -> None:
+        if list(map(id, before)) != list(map(id, contents())):
+            raise outside_write(f"a {real_class(type(mirror)).__name__} that it did not make")
+
+    is_outside = isinstance(mirror, Mirror) and "fastad_outside" in own_state(mirror)
+    if is_outside or isinstance(mirror, OutsideList | OutsideDict):
+        before = contents()
+        current().final_checks.append(check)
+    return mirror
 
 
 def real_class(kind: type) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from fastad.capture.callbacks import call_back
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import original_of
+from fastad.capture.runs import enter_context, exit_context
 from fastad.capture.table import METHODS, name_of
 from fastad.capture.templates import has_token, text_token
 from fastad.capture.trace import current
@@ -91,10 +92,10 @@ class Opaque:
         return self._apply(next, self, remembers=True)
 
     def __enter__(self) -> Any:
-        return _Method(self, "__enter__")()
+        return self._apply(enter_context, self, remembers=True)
 
     def __exit__(self, *exception: Any) -> None:
-        _Method(self, "__exit__")(None, None, None)
+        self._apply(exit_context, self, remembers=True)
 
     def __len__(self) -> int:
         return int(self._apply(len, self))
@@ -153,6 +154,7 @@ class _Method:
             product = METHODS["table_product"](operator.matmul, (self.owner, *args))
             if product is not NotImplemented:
                 return product
+        current().outside_may_have_changed = True
         remembers = not kind.__module__.startswith(_FORGETFUL)
         return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)
 

@@ -73,7 +73,9 @@ _LIBRARIES = frozenset(
     ]
 )
 _HEAP, _IMMUTABLE = 1 << 9, 1 << 8
-_IMPURE_BUILTINS = frozenset(["open", "input", "breakpoint", "id"])
+_IMPURE_STRUCTURAL = frozenset(
+    ["open", "input", "breakpoint", "redirect_stdout", "redirect_stderr", "chdir"]
+)
 # Functions in the numerical packages whose results depend on more than their arguments.
 _IMPURE_WORDS = (
     *("rand", "rvs", "sample", "seed", "qmc", "permutation_test", "bootstrap", "monte_carlo"),
@@ -104,7 +106,7 @@ def _is_standard(package: str) -> bool:
 def provenance(thing: Any) -> Provenance:
     """Classify a function, a class or a module."""
     package = _module_name(thing).partition(".")[0]
-    if package == "builtins" and getattr(thing, "__name__", "") in _IMPURE_BUILTINS:
+    if package in _STRUCTURAL and getattr(thing, "__name__", "") in _IMPURE_STRUCTURAL:
         return Provenance.LIBRARY
     flags = thing.__flags__ if isinstance(thing, type) else 0
     if package == "builtins" and flags & (_HEAP | _IMMUTABLE) == _HEAP:

@@ -3,6 +3,7 @@
     weights[k]              ->   __fastad__.subscript(weights, k)
     "%.3f" % loss           ->   __fastad__.percent("%.3f", loss)
     a is b                  ->   __fastad__.identical(a, b)
+    x.__class__             ->   __fastad__.class_of(x)
     try: ... except E: ...  ->   the same, with its body in `with __fastad__.catching(E)`
 
 A function whose source is missing, or no longer matches its code, is traced as it stands.
@@ -36,6 +37,11 @@ class _Rewriter(ast.NodeTransformer):
         if is_literal or not isinstance(node.ctx, ast.Load):
             return node
         return _hook("subscript", node, node.value, node.slice)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        is_class = node.attr == "__class__" and isinstance(node.ctx, ast.Load)
+        return _hook("class_of", node, node.value) if is_class else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)

@@ -41,7 +41,9 @@ class Run:
 
 
 class _Running(threading.local):
-    run: Run | None = None
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        self.contexts: list[Any] = []
 
 
 _running = _Running()
@@ -59,6 +61,31 @@ def running(run: Run) -> Iterator[None]:
         yield
     finally:
         _running.run = previous
+
+
+def enter_context(manager: Any) -> Any:
+    result = type(manager).__enter__(manager)
+    _running.contexts.append(manager)
+    return result
+
+
+def exit_context(manager: Any) -> None:
+    contexts = _running.contexts
+    del contexts[max(k for k, each in enumerate(contexts) if each is manager)]
+    type(manager).__exit__(manager, None, None, None)
+
+
+@contextmanager
+def closing_contexts() -> Iterator[None]:
+    """Leave each `with` that a program was inside when it failed, so that no lock stays held."""
+    depth = len(_running.contexts)
+    try:
+        yield
+    except BaseException as error:
+        while len(_running.contexts) > depth:
+            manager = _running.contexts.pop()
+            type(manager).__exit__(manager, type(error), error, error.__traceback__)
+        raise
 
 
 def _all_same(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> bool:

@@ -19,7 +19,7 @@ from fastad.capture.guards import Path
 from fastad.capture.mirrors import StandIn, outside_write
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS, method
-from fastad.capture.templates import text_token
+from fastad.capture.templates import has_token, text_token
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported, unlabelled
 from fastad.errors import unsupported
@@ -51,12 +51,13 @@ class _Labels:
         current().guards.require(f"{paths[0]}.equals({paths[1]}) == {equal}")
         return equal
 
-    def are_positions(self) -> bool:
-        if self.keys or (path := self.index.fastad_path) is None:
-            return False
-        answer, guards = _counts_from_zero(self.index.fastad_example), current().guards
-        guards.require(f"{guards.constant(_counts_from_zero)}({path}) == {answer}")
-        return answer
+    def position(self, label: Any) -> Any:
+        """Return where a label is, or None unless it is there exactly once."""
+        if self.keys or (path := self.index.fastad_path) is None or isinstance(label, Tracer):
+            return call_back("finding a label", _position, (self, label), {}, False, pure=True)
+        found, guards = _position(self.index.fastad_example, label), current().guards
+        guards.require(f"{guards.constant(_position)}({path}, {label!r}) == {found}")
+        return found
 
 
 def _same_key(a: Any, b: Any) -> bool:
@@ -71,8 +72,15 @@ def _selected(index: Any, keys: tuple) -> Any:
     return index
 
 
-def _counts_from_zero(index: Any) -> bool:
-    return isinstance(index, _pandas("RangeIndex")) and index.start == 0 and index.step == 1
+def _position(index: Any, label: Any) -> int | None:
+    found = index.get_loc(label) if index.nlevels == 1 and label in index else None
+    return int(found) if isinstance(found, int | np.integer) else None
+
+
+def _is_label(key: Any) -> bool:
+    if isinstance(key, Tracer):
+        return key.kind is not Kind.ARRAY and key.dtype.kind in "iu"
+    return type(key) is int or (type(key) is str and not has_token(key))
 
 
 def _call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -121,11 +129,16 @@ class Series:
             return values
         if name in ("shape", "size", "ndim", "dtype"):
             return getattr(values, name)
-        if name == "iloc":
+        if name in ("iloc", "iat"):
             return _ByPosition(self)
+        if name in ("loc", "at"):
+            return _ByLabel(self)
         if name.startswith("_"):
             raise AttributeError(f"'Series' object has no attribute {name!r}")
-        if name == "loc" or not callable(getattr(_pandas("Series"), name, None)):
+        member = getattr(_pandas("Series"), name, None)
+        if member is None and (position := self.labels.position(name)) is not None:
+            return values[position]
+        if not callable(member) or isinstance(member, type):
             return call_back(f"pandas.Series.{name}", getattr, (self, name), {}, False)
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -135,13 +148,8 @@ class Series:
         return call
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, Series) and _is_mask(key) and self.labels.matches(key.labels):
-            key = key.fastad_values
-        if (isinstance(key, Tracer) and _is_mask(key)) or _is_whole_slice(key):
-            return self.iloc[key]
-        if type(key) is int and 0 <= key < len(self) and self.labels.are_positions():
-            return self.fastad_values[key]
-        return _call("__getitem__", self, key)
+        part = self.iloc[key] if _is_whole_slice(key) else _ByLabel(self).select(key)
+        return _call("__getitem__", self, key) if part is None else part
 
     def __len__(self) -> int:
         return len(self.fastad_values)
@@ -190,6 +198,33 @@ class _ByPosition:
         return Series(part, _Labels(series.labels.index, (*series.labels.keys, key)), series.name)
 
 
+class _ByLabel:
+    __setitem__ = _refuse_write
+
+    def __init__(self, series: Series) -> None:
+        self.series = series
+
+    def select(self, key: Any) -> Any:
+        """Return what a mask or a single label selects, or None if pandas must decide."""
+        series = self.series
+        if isinstance(key, Series) and _is_mask(key) and series.labels.matches(key.labels):
+            key = key.fastad_values
+        if isinstance(key, Tracer) and _is_mask(key):
+            return series.iloc[key]
+        if _is_label(key) and (position := series.labels.position(key)) is not None:
+            return series.fastad_values[position]
+        return None
+
+    def __getitem__(self, key: Any) -> Any:
+        if (part := self.select(key)) is not None:
+            return part
+        return call_back("pandas.Series.loc", _locate, (self.series, key), {}, False)
+
+
+def _locate(series: Any, key: Any) -> Any:
+    return series.loc[key]
+
+
 def _is_mask(x: Any) -> bool:
     return x.ndim == 1 and x.dtype == np.bool_
 
@@ -229,12 +264,19 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
         operands = (*others, self) if reflected else (self, *others)
         # pandas has rules of its own for dividing integers by zero, and for negating a mask.
         differs = name in ("floordiv", "mod", "neg") and self.dtype.kind != "f"
-        result = NotImplemented if differs else _elementwise(function, operands)
+        # In pandas' operators, a NumPy scalar gives way as a Python one does.
+        weak = [_as_python_float(x) for x in operands]
+        result = NotImplemented if differs else _elementwise(function, weak)
         if result is NotImplemented:
             return call_back(f"pandas.Series.__{name}__", function, operands, {}, False)
         return result
 
     return apply
+
+
+def _as_python_float(x: Any) -> Any:
+    kind = x.python_type if isinstance(x, Tracer) else type(x)
+    return METHODS["dispatch"](float, (x,), {}) if issubclass(kind, np.floating) else x
 
 
 def _in_place(plain: Callable[..., Any]) -> Callable[..., Any]:
@@ -265,13 +307,27 @@ def _method(series: Series, name: str, args: tuple, kwargs: dict[str, Any]) -> A
     if name in ("sum", "mean", "max", "min", "std", "var") and not args:
         skips = options.pop("skipna", True) and x.dtype.kind == "f"
         spread = {"ddof": options.pop("ddof", 1)} if name in ("std", "var") else {}
+        if skips and name in ("max", "min") and not options:
+            # An empty selection gives NaN, where NumPy raises.
+            return getattr(np, f"nan{name}")(x, initial=np.nan)
         if not options:
             return getattr(np, f"nan{name}" if skips else name)(x, **spread)
     elif name == "to_numpy" and options.keys() <= {"dtype", "copy"} and len(args) < 2:
         convert = np.array if options.pop("copy", False) else np.asarray
         return METHODS["dispatch"](convert, (x, *args), options)
+    elif name == "clip" and options.keys() <= {"lower", "upper"} and x.dtype == np.float64:
+        return _clip(series, *args, **options)
     elif options:
         pass
+    elif name in _NAMED_OPERATORS and len(args) == 1:
+        return getattr(series, f"__{_NAMED_OPERATORS[name]}__")(*args)
+    elif name in ("shift", "diff") and x.dtype.kind == "f" and all(type(k) is int for k in args):
+        return series.with_values(_shifted(x, *args) if name == "shift" else x - _shifted(x, *args))
+    elif name == "dropna" and not args:
+        return series[~np.isnan(x)]
+    elif name == "fillna" and len(args) == 1 and type(args[0]) is float and x.dtype.kind == "f":
+        filled: Any = np.where(np.isnan(x), args[0], x)
+        return series.with_values(filled)
     elif name == "dot" and len(args) == 1:
         return _product(series, *args)
     elif name == "astype" and len(args) == 1 and isinstance(args[0], StandIn | np.dtype):
@@ -283,9 +339,25 @@ def _method(series: Series, name: str, args: tuple, kwargs: dict[str, Any]) -> A
     elif name == "cumsum" and not args:
         totals: Any = np.where(np.isnan(x), x, np.cumsum(np.where(np.isnan(x), 0, x)))
         return series.with_values(totals)
-    elif name == "clip" and len(args) == 2 and all(type(k) in (int, float) for k in args):
-        return series.with_values(np.clip(x, *args))
     return NotImplemented
+
+
+_NAMED_OPERATORS = {name: name for name in ("add", "sub", "mul", "truediv", "pow")}
+_NAMED_OPERATORS |= {"subtract": "sub", "multiply": "mul", "div": "truediv", "divide": "truediv"}
+
+
+def _shifted(x: Any, periods: int = 1) -> Any:
+    source = METHODS["dispatch"](np.arange, (x.size,), {}) - periods
+    return np.where((source >= 0) & (source < x.size), np.roll(x, periods), np.nan)
+
+
+def _clip(series: Series, lower: Any = None, upper: Any = None) -> Any:
+    # pandas ignores a bound of NaN, and swaps bounds that cross.
+    bounds = [bound for bound in (lower, upper) if bound is not None]
+    if not all(type(k) in (int, float) and k == k for k in bounds) or bounds != sorted(bounds):
+        return NotImplemented
+    clipped: Any = np.clip(series.fastad_values, lower, upper)
+    return series.with_values(clipped)
 
 
 # NumPy hands these to the Series' own method, or to its indexing, instead of converting it.

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.handlers import catching, refuse_inside_try
+from fastad.capture.mirrors import original_of
+from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS
 from fastad.capture.templates import text_token
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Tracer
 
-__all__ = ["catching", "identical", "percent", "refuse_inside_try", "subscript"]
+__all__ = ["catching", "class_of", "identical", "percent", "refuse_inside_try", "subscript"]
 
 
 def subscript(container: Any, key: Any) -> Any:
@@ -33,6 +35,7 @@ def subscript(container: Any, key: Any) -> Any:
 
 def percent(template: str, values: Any) -> str:
     items = values if isinstance(values, tuple) else (values,)
+    items = tuple(values.values()) if type(values) is dict else items
     if active.trace is not None and any(isinstance(item, Tracer) for item in items):
         return text_token((template, values), _interpolate)
     return template % values
@@ -50,4 +53,8 @@ def identical(a: Any, b: Any) -> bool:
         origins = active.trace.origins
         if id(a) in origins and id(b) in origins:
             active.trace.guards.require(f"{origins[id(a)][1]} is not {origins[id(b)][1]}")
-    return a is b
+    return original_of(a) is original_of(b)
+
+
+def class_of(x: Any) -> Any:
+    return METHODS["dispatch"](type, (x,), {}) if isinstance(x, Tracer | Opaque) else x.__class__

@@ -88,6 +88,8 @@ class Template:
         self.values: list[Value] = []
         self.tracers: list[Tracer | None] = []
         self.slots: list[int] = []
+        # Whether it holds an outside object that traced code reads through a mirror.
+        self.exposes_outside = False
         # The classes of the objects, and the code of the closures, that each call builds anew.
         self.rebuilt: set[Any] = set()
         self._exact = exact
@@ -143,6 +145,7 @@ class Template:
         if not self._exact and (isinstance(node, tuple) or dataclasses.is_dataclass(type(node))):
             # A result is fresh, so it must not share its arrays with an argument.
             return None
+        self.exposes_outside = True
         return trace.new_slot(*origin)
 
     def _composite(self, node: Any) -> Builder | None:

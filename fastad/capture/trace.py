@@ -66,7 +66,8 @@ class Trace:
         self.callback_sites: Counter[tuple[str, Location]] = Counter()
         self.delayed_callbacks: list[Op] = []
         self.outside_may_have_changed = False
-        self.primitive_at: Location | None = None
+        # The last callback that runs the user's own code, which may change what the trace reads.
+        self.user_callback_at: Location | None = None
         self.compares_identities = False
         # What each text token stands for, and the tokens that have reached a template.
         self.texts: list[tuple[Any, Callable[[Any], str]]] = []

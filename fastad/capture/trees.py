@@ -9,8 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fastad.capture.classes import forbid_writes
-from fastad.capture.mirrors import Mirror, factory_of, new_dict, own_state, real_class
+from fastad.capture.mirrors import (
+    Mirror,
+    factory_of,
+    forbid_writes,
+    new_dict,
+    own_state,
+    real_class,
+)
 from fastad.capture.series import Series, is_numeric_series
 from fastad.capture.tracer import Tracer
 
@@ -44,7 +50,6 @@ def _rebuilt(node: Any, parts: dict[Any, Any], detached: bool) -> Any:
     new = object.__new__(kind)
     if isinstance(node, Mirror):
         own_state(new).update(parts if detached else own_state(node) | parts)
-        forbid_writes(new)
     else:
         for name, value in (getattr(node, "__dict__", {}) | parts).items():
             object.__setattr__(new, name, value)
@@ -75,7 +80,7 @@ def refill(tree: Any, new_leaves: Iterable[Any], detached: bool = True) -> Any:
         filled = {key: fill(part) for key, part in parts.items()}
         if not detached and all(filled[key] is part for key, part in parts.items()):
             return node
-        return _rebuilt(node, filled, detached)
+        return forbid_writes(_rebuilt(node, filled, detached))
 
     return fill(tree)
 

@@ -304,6 +304,18 @@ def test_primitive_that_changes_what_the_caller_reads_is_refused(start, result_l
             assert f(1.0) == k
 
 
+def test_write_that_a_primitive_would_miss_is_refused():
+    shared = np.zeros(2)
+    total = fastad.primitive(lambda: shared.sum())
+
+    def f(x):
+        shared[:] = x
+        return total()
+
+    with refused("would not see this earlier write", "shared[:] = x"):
+        fastad.jit(f)(X)
+
+
 @pytest.mark.parametrize(
     ("rule", "error", "cause"),
     [

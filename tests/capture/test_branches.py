@@ -68,6 +68,20 @@ def test_own_exception_is_raised_with_real_values_after_a_valid_call(capsys):
     assert capsys.readouterr().out == "checking 1.0\nchecking -2.0\nchecking -3.0\n"
 
 
+def test_exception_carries_real_values():
+    class Stop(Exception):
+        pass
+
+    def f(x):
+        error = Stop("at", 2 * x[1:])
+        error.state = {"first": x[0]}
+        raise error
+
+    with pytest.raises(Stop) as caught:
+        fastad.grad(f)(np.array([1.0, 2.0]))
+    assert_same((caught.value.args[1], caught.value.state), (np.array([4.0]), 1.0))
+
+
 def positive(x):
     if x < 0:
         raise KeyError("negative")

@@ -1,5 +1,7 @@
 """What is not traced happens on each call, once, in order, and on real values."""
 
+import contextlib
+import dataclasses
 import datetime
 import io
 import itertools
@@ -7,6 +9,7 @@ import logging
 import random
 import statistics
 import sys
+import threading
 import time
 import warnings
 
@@ -25,7 +28,14 @@ from refusals import refused
 
 X = np.array([3.0, 1.0, 2.0, 1.0])
 
+
+@dataclasses.dataclass
+class Record:
+    x: np.ndarray
+
+
 PRINTS = {
+    "record": lambda x: print(Record(x), f"{Record(x[0])}"),
     "values": lambda x: print(x, x[0], float(x[1]), [x[:2], {"k": x[0] > 2}], sep=" | ", end="!"),
     "f-string": lambda x: print(f"{x[0]:8.3f} {x!r} {x.sum()=} {int(x[0]):03d}"),
     "format": lambda x: print("{:.1e} {}".format(x[0], x), "at " + str(x[1])),  # noqa: UP032
@@ -103,6 +113,40 @@ def test_logging_warnings_and_streams(caplog):
             assert fastad.grad(f)(x) == 2 * x
     assert caplog.messages == ["at 1.0", "at 2.0"]
     assert stream.getvalue() == "1.0;2.0;"
+
+
+def test_redirected_output():
+    def f(x):
+        with contextlib.redirect_stdout(io.StringIO()) as stream:
+            print(x)
+        return stream.getvalue()
+
+    assert [fastad.jit(f)(x) for x in (1.0, 2.0)] == ["1.0\n", "2.0\n"]
+
+
+def test_lock_is_released_when_the_program_fails():
+    lock = threading.Lock()
+
+    @fastad.jit
+    def f(i):
+        with lock:
+            return X[i] if i else lock.locked()
+
+    assert [f(np.array(i)) for i in (2, 0)] == [2.0, True]
+    with pytest.raises(IndexError):
+        f(np.array(9))
+    assert not lock.locked()
+
+
+def test_function_that_a_library_calls_may_not_change_what_is_traced():
+    calls = []
+
+    def residual(t):
+        calls.append(t)
+        return t - 1
+
+    with refused("changed a variable or an array", "bisect"):
+        fastad.jit(lambda: scipy.optimize.bisect(residual, 0, 3) * len(calls))()
 
 
 class Dice(random.Random):

@@ -25,6 +25,7 @@ from oracle import assert_same, slope
 
 X = np.array([0.5, -1.25, 2.0])
 WEIGHTS = np.array([1.0, 2.0, 3.0])
+WEIGHTS_ID = id(WEIGHTS)
 Number = int | float
 
 
@@ -115,6 +116,35 @@ class Vector:
 
     def __iter__(self):
         yield from (self.a, self.b)
+
+
+class Logarithm:
+    """A descriptor that stores the logarithm of what it is given."""
+
+    def __get__(self, instance, owner):
+        return instance.stored
+
+    def __set__(self, instance, value):
+        instance.stored = np.log(value)
+
+
+class Described:
+    value = Logarithm()
+
+    def __init__(self, value):
+        self.value = value
+
+
+class Options(typing.TypedDict):
+    k: float
+
+
+def local_subclass(x):
+    class Doubled(Model):
+        def loss(self, x):
+            return 2 * super().loss(x)
+
+    return Doubled(x).loss(x)
 
 
 class Forwarding:
@@ -254,6 +284,10 @@ CASES = {
     "cached property": lambda x: MODEL.squares @ Model(x).squares,
     "slots": lambda x: SLOTTED.weights @ Slotted(x).weights + hasattr(SLOTTED, "unset"),
     "operators": lambda x: abs(x[0] * ORIGIN + Vector(x[1], x[2])) + sum(Vector(*x[:2])),
+    "descriptor": lambda x: Described(x * x).value.sum(),
+    "typed dict": lambda x: Options(k=x[0])["k"] ** 2,
+    "local subclass": local_subclass,
+    "id": lambda x: {id(x): x[0], id(MODEL): x[1]}[id(x)] * (id(WEIGHTS) == WEIGHTS_ID),
     "getattr hook": lambda x: FORWARDING.loss(x),
     "dict subclass": lambda x: SETTINGS.w @ x * SETTINGS["k"],
     "namespace": lambda x: SPACE.f(SPACE.xp.array([*x]) * SPACE.w),
@@ -323,6 +357,7 @@ def what_it_is(x):
         [hasattr(x, name) for name in names],
         getattr(x, "shape", None),
         callable(x),
+        [issubclass(type(x), kind) for kind in kinds],
         type(x).__name__,
     )
 
@@ -350,6 +385,12 @@ def what_it_is(x):
 )
 def test_introspection_answers_for_the_real_object(x):
     assert fastad.jit(what_it_is)(x) == what_it_is(x)
+
+
+@pytest.mark.parametrize("route", ["source"], indirect=True)
+def test_identity_of_classes():
+    f = lambda x: (x.__class__ is np.ndarray, x.dtype.type is np.float64, x[0].__class__.__name__)
+    assert fastad.jit(f)(X) == f(X)
 
 
 SCRIPT = """

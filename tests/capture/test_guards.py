@@ -243,6 +243,26 @@ def test_identity_of_arguments():
     assert [f(x, y), f(x, x), f(y, x)] == [2.0, 1.0, 2.0]
 
 
+def test_object_that_is_compared_or_looked_up_by_identity():
+    class Thing:
+        pass
+
+    known, other = Thing(), Thing()
+    table = {known: 2.0}
+    for f in (
+        lambda a: table.get(a, 1.0),
+        lambda a: 1.0 + (a == known),
+        lambda a: 1.0 + (a in [known]),
+    ):
+        assert [fastad.jit(f)(a) for a in (other, known, other)] == [1.0, 2.0, 1.0]
+
+
+def test_order_of_a_set():
+    members = set(range(100))
+    members -= set(range(100)) - {7, 8, 64}
+    assert fastad.jit(lambda: list(members))() == list(members)
+
+
 def test_equal_arguments_of_different_types():
     f = lambda k: (np.ones(2, np.int8) * k).dtype.name
     for k in (1, 1.0, True, np.int64(1), np.float32(1), 1):

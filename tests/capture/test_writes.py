@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import heapq
 import sys
 import types
 
@@ -172,6 +173,8 @@ def test_write_to_a_name_is_refused(f, cause, line):
     [
         ([1.0], lambda items: items.append(2.0)),
         ([1.0], lambda items: items.__setitem__(0, 2.0)),
+        ([1.0], lambda items: heapq.heappush(items, 2.0)),
+        ({"a": 1.0}, lambda d: dict.update(d, a=2.0)),
         ([2.0, 1.0], lambda items: items.sort()),
         ({"a": 1.0}, lambda d: d.setdefault("b", 2.0)),
         ({"a": 1.0}, lambda d: d.pop("a")),
