@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fastad.errors import unsupported
-from fastad.ir import Block, Copier, Extent, Op, Value, bind_all, building, emit
+from fastad.ir import Access, Block, Copier, Extent, Op, Value, bind_all, building, emit
 from fastad.ir.nodes import map_values, values_in
 from fastad.ir.types import ArrayType, whole
 from fastad.primitives import memory
@@ -119,7 +119,7 @@ def _as_loop(block: Block, size: Extent, arguments: Sequence[Value | Batched]) -
     def step(index: Value) -> list[Value]:
         for value, argument in zip(block.inputs, arguments, strict=True):
             if isinstance(argument, Batched):
-                row = (index, *whole(argument.value.shape[1:]))
+                row: Access = (index, *whole(argument.value.shape[1:]))
                 copier.values[value] = take(argument.value, row)
         copier.copy_all(inside)
         for buffer, y in zip(buffers, copier.all(block.outputs), strict=True):

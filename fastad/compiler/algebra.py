@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastad.ir import Access, Primitive, Shape, Span, Value, constant_of
+from fastad.ir import Access, Extent, Primitive, Shape, Span, Value, constant_of
 from fastad.ir.nodes import CONSTANT
 from fastad.ir.types import index_shape, is_static, selected_shape, static, whole
 from fastad.primitives import elementwise as each
@@ -29,7 +29,7 @@ def _made_by(value: Value, primitive: Primitive) -> Any:
     return value.op if value.op is not None and value.op.primitive is primitive else None
 
 
-def uniform(value: Value) -> np.generic | None:
+def uniform(value: Value) -> Any:
     """The constant that every element equals, if there is one."""
     if op := _made_by(value, BROADCAST):
         value = op.operands[0]
@@ -37,7 +37,7 @@ def uniform(value: Value) -> np.generic | None:
     return None if known is None or known.ndim else known[()]
 
 
-def _spread(make: Make, x: Value, shape: Shape, axes: Sequence[int] = ()) -> Value:
+def _spread(make: Make, x: Value, shape: Sequence[Extent], axes: Sequence[int] = ()) -> Value:
     return make(BROADCAST, x, shape=tuple(shape), axes=tuple(axes))
 
 
@@ -241,7 +241,7 @@ def rewrite(
     make: Make, primitive: Primitive, operands: Sequence[Value], params: dict[str, Any]
 ) -> Value | None:
     """Return a simpler equal of the operation, if a rule gives one."""
-    if isinstance(primitive, Elementwise) or primitive is CAST:
-        if smaller := _before_broadcast(make, primitive, operands, params):
-            return smaller
+    is_pointwise = isinstance(primitive, Elementwise) or primitive is CAST
+    if is_pointwise and (smaller := _before_broadcast(make, primitive, operands, params)):
+        return smaller
     return _RULES[primitive](make, *operands, **params) if primitive in _RULES else None

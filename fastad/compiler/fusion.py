@@ -21,9 +21,9 @@ from fastad.compiler.alignment import Sharing
 from fastad.compiler.ordering import Ordering
 from fastad.compiler.stages import Stage
 from fastad_kernels.expressions import SHORT, Affine, Array, Substitution, Variable, estimate
-from fastad_kernels.language import WRITE, Statement, loop
+from fastad_kernels.language import READ, WRITE, Statement, loop
 
-CHOICES_KEPT = 4
+CHOICES_KEPT, ROUNDS = 4, 8
 # How many earlier readers of an array a stage tries to join.
 SIBLINGS = 4
 
@@ -71,9 +71,11 @@ class _Choice:
     # How many elements are then visited against their order in memory.
     disorder: int
 
-    def admits(self, other: _Choice, link: _Link) -> bool:
-        if not self.sharing[link.array].axes & other.sharing[link.array].axes:
-            return False
+    def lines_up_with(self, other: _Choice, array: Array) -> bool:
+        ours, theirs = self.sharing[array], other.sharing[array]
+        return bool(ours.axes & theirs.axes) and ours.join(theirs).is_safe
+
+    def admits(self, other: _Choice) -> bool:
         common = (array for array in other.sharing if array in self.sharing)
         return all(self.sharing[array].join(other.sharing[array]).is_safe for array in common)
 
@@ -118,95 +120,106 @@ def _choices(stage: Stage, free: Sequence[Variable]) -> list[_Choice]:
     return choices
 
 
-class _Fuser:
-    def __init__(self, stages: Sequence[Stage], obstacles: dict[Array, Obstacle]) -> None:
-        self.obstacles = obstacles
-        self.free = {stage: list(stage.variables) for stage in stages}
-        self.names: dict[Stage, dict[Variable, Variable]] = defaultdict(dict)
+class _Level:
+    """Groups stages that already share the loops around them, given their `free` variables."""
 
-    def level(self, stages: list[Stage], links: list[_Link], is_on: bool) -> list[Statement]:
-        """Fuse stages that already share the loops around them."""
-        number = {stage: k for k, stage in enumerate(stages)}
-        edges = [(number[link.first], number[link.second]) for link in links if link.is_ordered]
-        edges += [
-            (number[x], k) for k, stage in enumerate(stages) for x in stage.after if x in number
-        ]
-        order = Ordering(len(stages), edges)
-        choices = {k: _choices(stage, self.free[stage]) for k, stage in enumerate(stages)}
-        for batch in self._by_priority(links) if is_on else []:
-            while batch:
-                failed = [x for x in batch if not self._merge(x, number, order, choices)]
-                batch = failed if len(failed) < len(batch) else []
+    def __init__(self, free: dict[Stage, list[Variable]], links: list[_Link]) -> None:
+        self.free, self.links = free, links
+        self.number = number = {stage: k for k, stage in enumerate(free)}
+        edges = [(link.first, link.second) for link in links if link.is_ordered]
+        edges += [(other, stage) for stage in free for other in stage.after if other in number]
+        self.order = Ordering(len(free), [(number[a], number[b]) for a, b in edges])
+        self.choices = {number[stage]: _choices(stage, free[stage]) for stage in free}
+        self.blocked: dict[_Link, Obstacle] = {}
 
-        members, inside = defaultdict(list), defaultdict(list)
-        for k, stage in enumerate(stages):
-            members[order.find(k)].append(stage)
-        for link in links:
-            if (group := order.find(number[link.first])) == order.find(number[link.second]):
-                inside[group].append(link)
-        body: list[Statement] = []
-        for group in order.nodes():
-            if not choices[group]:
-                (stage,) = members[group]
-                rename = Substitution(dict(self.names[stage]))
-                body += [x.substituted(rename) if self.names[stage] else x for x in stage.body]
-                continue
-            choice = min(choices[group], key=lambda choice: choice.rank)
-            shared = Variable(choice.extent)
-            for stage, variable in choice.variables.items():
-                self.free[stage].remove(variable)
-                self.names[stage][variable] = shared
-            inner = self.level(members[group], inside[group], is_on)
-            body.append(loop(shared, inner, parallel=True))
-        return body
+    def group_of(self, stage: Stage) -> int:
+        return self.order.find(self.number[stage])
 
-    def _by_priority(self, links: list[_Link]) -> list[list[_Link]]:
-        """The largest arrays come first, then the largest stages, and mere siblings last."""
+    def merge_all(self) -> None:
+        ranked = self._by_priority()
+        for batch in ([link for link in ranked if link.is_ordered], ranked):
+            # A merge can remove the stage that stood between two others.
+            for _ in range(ROUNDS):
+                self.blocked = {link: why for link in batch if (why := self._merge(link))}
+                if len(self.blocked) == len(batch):
+                    break
+                batch = list(self.blocked)
+
+    def _by_priority(self) -> list[_Link]:
+        """The largest arrays come first, and then the links that follow the most work."""
+        work = {stage: estimate(x.extent for x in free) for stage, free in self.free.items()}
+        for first, second, _, is_ordered in self.links:
+            if is_ordered:
+                work[second] = max(work[first], work[second])
 
         def weight(link: _Link) -> tuple[int, int]:
-            free = self.free[link.first]
             indices = next(use.indices for use in link.first.uses if use.array is link.array)
-            spanned = [x for x in free if any(x in index.variables for index in indices or ())]
-            return -estimate(x.extent for x in spanned), -estimate(x.extent for x in free)
+            used = {x for index in indices or () for x in index.variables}
+            size = estimate(x.extent for x in self.free[link.first] if x in used)
+            return -size, -work[link.first]
 
-        ordered = sorted(links, key=weight)
-        return [[x for x in ordered if x.is_ordered], ordered]
+        return sorted(self.links, key=weight)
 
-    def _merge(
-        self,
-        link: _Link,
-        number: dict[Stage, int],
-        order: Ordering,
-        choices: dict[int, list[_Choice]],
-    ) -> bool:
-        kept, other = order.find(number[link.first]), order.find(number[link.second])
+    def _merge(self, link: _Link) -> Obstacle | None:
+        kept, other, choices = self.group_of(link.first), self.group_of(link.second), self.choices
         if kept == other:
-            return True
+            return None
         if not choices[kept] or not choices[other]:
-            is_opaque = not all(stage.variables for stage in link[:2])
-            return self._blocked(link, Obstacle.OPAQUE if is_opaque else Obstacle.EXTENT)
+            is_opaque = link.first.is_opaque or link.second.is_opaque
+            return Obstacle.OPAQUE if is_opaque else Obstacle.EXTENT
         if len(choices[kept][0].variables) < len(choices[other][0].variables):
             kept, other = other, kept
         pairs = [(a, b) for a in choices[kept] for b in choices[other] if a.extent is b.extent]
         if not pairs:
-            return self._blocked(link, Obstacle.EXTENT)
-        pairs = [(a, b) for a, b in pairs if a.admits(b, link)][:CHOICES_KEPT]
+            return Obstacle.EXTENT
+        pairs = [(a, b) for a, b in pairs if a.lines_up_with(b, link.array)]
         if not pairs:
-            return self._blocked(link, Obstacle.ALIGNMENT)
-        if not order.merge(kept, other):
-            return self._blocked(link, Obstacle.ORDER)
+            return Obstacle.ALIGNMENT
+        pairs = [(a, b) for a, b in pairs if a.admits(b)][:CHOICES_KEPT]
+        if not pairs or not self.order.merge(kept, other):
+            return Obstacle.ORDER
         is_reused = len({id(a) for a, _ in pairs}) < len(pairs)
         choices[kept] = [(a.copy() if is_reused else a).absorb(b) for a, b in pairs]
-        return True
-
-    def _blocked(self, link: _Link, obstacle: Obstacle) -> bool:
-        if link.is_ordered:
-            self.obstacles[link.array] = obstacle
-        return False
+        return None
 
 
-def fuse(
-    stages: list[Stage], obstacles: dict[Array, Obstacle], is_on: bool = True
-) -> list[Statement]:
-    """Return the stages as loops, and note in `obstacles` what kept arrays' users apart."""
-    return _Fuser(stages, obstacles).level(stages, list(_links(stages)), is_on)
+class _Fuser:
+    def __init__(self, obstacles: dict[Array, Obstacle], is_on: bool) -> None:
+        self.obstacles, self.is_on = obstacles, is_on
+        self.names: dict[Stage, dict[Variable, Variable]] = defaultdict(dict)
+
+    def body(self, stages: list[Stage], links: list[_Link]) -> list[Statement]:
+        level = _Level(
+            {s: [x for x in s.variables if x not in self.names[s]] for s in stages}, links
+        )
+        if self.is_on:
+            level.merge_all()
+        members, inside = defaultdict(list), defaultdict(list)
+        for stage in stages:
+            members[level.group_of(stage)].append(stage)
+        for link in links:
+            if level.group_of(link.first) == level.group_of(link.second):
+                inside[level.group_of(link.first)].append(link)
+            elif (
+                link.is_ordered and link in level.blocked and link.second.modes[link.array] == READ
+            ):
+                self.obstacles.setdefault(link.array, level.blocked[link])
+
+        body: list[Statement] = []
+        for group in level.order.nodes():
+            if level.choices[group]:
+                choice = min(level.choices[group], key=lambda choice: choice.rank)
+                shared = Variable(choice.extent)
+                for stage, variable in choice.variables.items():
+                    self.names[stage][variable] = shared
+                body.append(loop(shared, self.body(members[group], inside[group]), parallel=True))
+            else:
+                (stage,) = members[group]
+                rename = Substitution(dict(self.names[stage]))
+                body += [x.substituted(rename) if stage.variables else x for x in stage.body]
+        return body
+
+
+def fuse(stages: list[Stage], obstacles: dict[Array, Obstacle], is_on: bool) -> list[Statement]:
+    """Return the stages as loops, and note in `obstacles` what kept arrays' readers out."""
+    return _Fuser(obstacles, is_on).body(stages, list(_links(stages)))

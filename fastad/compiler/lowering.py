@@ -27,7 +27,7 @@ from fastad.ir.nodes import CONSTANT
 from fastad.ir.types import index_shape, selected_shape
 from fastad.primitives import effects, indexing, reduction, shape
 from fastad.primitives.elementwise import CAST
-from fastad.primitives.pointwise import Elementwise
+from fastad.primitives.pointwise import TABLE, Elementwise
 from fastad_kernels import arithmetic, language
 from fastad_kernels.expressions import (
     BOOL,
@@ -48,8 +48,8 @@ from fastad_kernels.language import Statement, Store
 class Shared:
     """What the blocks of one program have in common.
 
-    Values in `recomputed` are not stored for their cost alone. `sources` maps each array that
-    was stored for that reason back to its value.
+    Values in `recomputed` are stored only if they must be. `sources` maps each array that might
+    be avoided in that way back to its value.
     """
 
     options: Options
@@ -80,7 +80,7 @@ class Lowering:
     def run(self, block: Block, inputs: Sequence[Tensor]) -> list[Tensor]:
         self.tensors.update(zip(block.inputs, inputs, strict=True))
         ops = live_block_ops(block)
-        self._placement = Placement(ops, block.outputs, self.shared.recomputed)
+        self.placement = Placement(ops, block.outputs, self.shared.recomputed)
         for self._position, op in enumerate(ops):
             self.stages.location = op.location
             rule = _elementwise if isinstance(op.primitive, Elementwise) else RULES[op.primitive]
@@ -95,11 +95,7 @@ class Lowering:
         if tensor.array is None:
             own = [] if is_view or op.primitive is shape.BROADCAST else [op.location]
             tensor.lines = frozenset(own).union(*(self.tensors[x].lines for x in op.uses))
-        if (
-            value in self._placement.stored
-            and tensor.array is None
-            and op.primitive is not CONSTANT
-        ):
+        if value in self.placement.stored and tensor.array is None and op.primitive is not CONSTANT:
             tensor, is_view = self.stages.snapshot(tensor), False
             assert tensor.array is not None
             self.shared.sources[tensor.array] = value
@@ -121,27 +117,27 @@ class Lowering:
 
     def reusable(self, value: Value) -> Array | None:
         """The array that holds a value, if this operation is the last to read it."""
-        is_dead = self._placement.last_read[value] == self._position
+        is_dead = self.placement.last_read[value] == self._position
         return self.owned.get(value) if is_dead and self.shared.options.in_place else None
 
     def locate(self, access: Access) -> Callable[[Indices], Indices]:
         """Return the map from a place in the selection to the place in the array."""
         depth = len(index_shape(access))
-        entries = [
-            Span(self.index(entry.start), 0, entry.step)  # type: ignore[arg-type]
-            if isinstance(entry, Span)
-            else self.tensors[entry]
-            if isinstance(entry, Value)
-            else tensors.scalar(affine(entry))
-            for entry in access
-        ]
+        entries: list[tuple[Affine, int] | Tensor] = []
+        for entry in access:
+            if isinstance(entry, Span):
+                entries.append((self.index(entry.start), entry.step))
+            elif isinstance(entry, int):
+                entries.append(tensors.scalar(affine(entry)))
+            else:
+                entries.append(self.tensors[entry])
 
         def place(indices: Indices) -> Indices:
             steps = iter(indices[depth:])
             return tuple(
-                next(steps) * entry.step + entry.start
-                if isinstance(entry, Span)
-                else affine(entry.element(indices[: len(entry.shape)]))
+                affine(entry.element(indices[: len(entry.shape)]))
+                if isinstance(entry, Tensor)
+                else entry[0] + next(steps) * entry[1]
                 for entry in entries
             )
 
@@ -178,7 +174,7 @@ def _constant(block: Lowering, op: Op, value: np.ndarray) -> Tensor:
     if not value.ndim:
         return tensors.scalar(constant(value, value.dtype))
     array = Array(value.dtype, block.shape(value.shape), op.location, pinned=True)
-    block.shared.constants[array] = np.require(value, requirements="CA")
+    block.shared.constants[array] = np.require(value, requirements=["C", "A"])
     return stored(array)
 
 
@@ -248,7 +244,12 @@ def _positions(block: Lowering, op: Op, mask: Tensor, count: Extent) -> Tensor:
 
 @lowers(reduction.REDUCE)
 def _reduce(block: Lowering, op: Op, x: Tensor, axes: Sequence[int], combine: str) -> Tensor:
-    return block.stages.reduction(x, axes, combine)
+    if block.placement.is_lazy(op):
+        return tensors.spelled_out(x, axes, TABLE[combine])
+    total = block.stages.reduction(x, axes, combine)
+    assert total.array is not None
+    block.shared.sources[total.array] = op.result
+    return total
 
 
 @lowers(reduction.MATMUL)

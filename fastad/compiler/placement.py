@@ -20,7 +20,7 @@ from fastad.primitives.elementwise import CAST
 from fastad.primitives.indexing import PUT, TAKE
 from fastad.primitives.memory import READ
 from fastad.primitives.pointwise import Elementwise
-from fastad.primitives.reduction import MATMUL
+from fastad.primitives.reduction import MATMUL, REDUCE
 from fastad.primitives.shape import BROADCAST, IOTA, PERMUTE, RESHAPE
 from fastad_kernels.expressions import TYPICAL_EXTENT
 
@@ -29,6 +29,7 @@ CHEAP = 6
 GATHER_COST = 4
 # Expressions are walked by recursion, so their depth is capped.
 DEEPEST = 24
+LONGEST_SPELLED_OUT = 64
 # The number of reads of an element that is broadcast, gathered, or read in a region.
 MANY = 1 << 20
 
@@ -39,9 +40,14 @@ def size(shape: Shape) -> int:
     return math.prod(n if isinstance(n, int) else TYPICAL_EXTENT for n in shape)
 
 
-def is_lazy(op: Op) -> bool:
-    """Whether one element of the result can be computed alone."""
-    return isinstance(op.primitive, Elementwise) or op.primitive in (*_VIEWS, CAST, WRAP_INDEX)
+def terms_of(op: Op) -> int | None:
+    """How many terms a reduction combines into each element, if few enough to spell out."""
+    if op.primitive is not REDUCE:
+        return None
+    counted = tuple(op.operands[0].shape[axis] for axis in op.params["axes"])
+    return (
+        size(counted) if is_static(counted) and 0 < size(counted) <= LONGEST_SPELLED_OUT else None
+    )
 
 
 def _own_cost(op: Op) -> int:
@@ -49,7 +55,7 @@ def _own_cost(op: Op) -> int:
         return op.primitive.cost
     if op.primitive in (TAKE, READ):
         return GATHER_COST if index_shape(op.params["access"]) else 0
-    return 0 if op.primitive in _VIEWS else 1
+    return 0 if op.primitive in _VIEWS else terms_of(op) or 1
 
 
 def _repeats(op: Op, position: int, value: Value) -> bool:
@@ -75,9 +81,16 @@ class Placement:
         self, ops: Sequence[Op], outputs: Sequence[Value], recomputed: Collection[Value]
     ) -> None:
         self.stored: set[Value] = set()
+        self._recomputed = recomputed
         self.last_read: dict[Value, int] = dict.fromkeys(outputs, len(ops))
-        self._store_dear_values(ops, self._count_reads(ops, outputs), recomputed)
+        self._store_dear_values(ops, self._count_reads(ops, outputs))
         self._store_what_is_overwritten(ops)
+
+    def is_lazy(self, op: Op) -> bool:
+        """Whether one element of the result can be computed alone."""
+        if isinstance(op.primitive, Elementwise) or op.primitive in (*_VIEWS, CAST, WRAP_INDEX):
+            return True
+        return bool(terms_of(op)) and op.result in self._recomputed
 
     def _count_reads(self, ops: Sequence[Op], outputs: Sequence[Value]) -> dict[Value, int]:
         reads: dict[Value, int] = defaultdict(int)
@@ -91,24 +104,22 @@ class Placement:
             if op.primitive is WRAP_INDEX:
                 reads[op.result] += 1
             # A view has no work of its own, so its readers count against what lies behind it.
-            through = reads[op.result] if is_lazy(op) and not _own_cost(op) else 1
+            through = reads[op.result] if self.is_lazy(op) and not _own_cost(op) else 1
             for position, value in enumerate(op.uses):
                 reads[value] += MANY if _repeats(op, position, value) else min(through, MANY)
         return reads
 
-    def _store_dear_values(
-        self, ops: Sequence[Op], reads: dict[Value, int], recomputed: Collection[Value]
-    ) -> None:
+    def _store_dear_values(self, ops: Sequence[Op], reads: dict[Value, int]) -> None:
         costs: dict[Value, int] = defaultdict(int)
         depths: dict[Value, int] = defaultdict(int)
-        for op in filter(is_lazy, ops):
+        for op in filter(self.is_lazy, ops):
             result, own = op.result, _own_cost(op)
             cost = own + sum(costs[value] for value in op.uses)
             depth = 1 + max((depths[value] for value in op.uses), default=0)
             is_repeated = reads[result] >= MANY or not result.shape
             is_dear = own > 0 and reads[result] > 1 and cost > (0 if is_repeated else CHEAP)
             is_deep = depth > DEEPEST and (op.primitive is not BROADCAST or depth > 2 * DEEPEST)
-            if (is_dear and result not in recomputed) or is_deep:
+            if (is_dear and result not in self._recomputed) or is_deep:
                 self.stored.add(result)
             if result not in self.stored:
                 costs[result], depths[result] = cost, depth
@@ -125,7 +136,7 @@ class Placement:
                 updates[target].append(position)
         for position in reversed(range(len(ops))):
             op, until = ops[position], position
-            if is_lazy(op) and op.result not in self.stored:
+            if self.is_lazy(op) and op.result not in self.stored:
                 until = self.last_read.get(op.result, position)
                 if op.operands and _is_overtaken(op, position, until, updates[op.operands[0]], ops):
                     self.stored.add(op.result)

@@ -98,4 +98,4 @@ def _repair_nans(stages: Stages, out: Array, terms: Tensor) -> None:
         Store(out, where, constant(0, out.dtype)),
         loop(k, [Store(out, where, terms.element((*where, affine(k))), "add")]),
     ]
-    stages.opaque([If(found.element(()), nest(variables, [If(is_nan(where), again)]))])
+    stages.opaque([If(found.element(()), nest(variables, [If(is_nan(where), again)]), rare=True)])

@@ -57,7 +57,7 @@ def _carries(block: Lowering, initial: Sequence[Tensor]) -> list[Array]:
 def _if(block: Lowering, op: Op, condition: Tensor, then: Block, otherwise: Block) -> list[Tensor]:
     results = [block.array_for(value) for value in op.results]
     arms = [_region(block, region, [], results) for region in (then, otherwise)]
-    block.stages.opaque([language.If(condition.element(()), *arms)], op.has_effect)
+    block.stages.opaque([language.If(condition.element(()), arms[0], arms[1])], op.has_effect)
     return [stored(array) for array in results]
 
 
@@ -109,7 +109,7 @@ def _reach(block: Lowering, buffer: Tensor, access: Access) -> Array:
             *language.nest(variables, [blank]),
         ]
         is_short = compute(arithmetic.greater, needed, rows, dtype=BOOL)
-        block.stages.opaque([language.If(is_short, grow)])
+        block.stages.opaque([language.If(is_short, grow, rare=True)])
     return array
 
 

@@ -67,7 +67,8 @@ class _Simplifier(_Stripper):
             return self.inline(op.params["then" if taken else "otherwise"], [])
         if op.primitive is CHECK and constant_of(operands[0]):
             return []
-        if op.regions or not (op.is_pure or op.primitive is WRAP_INDEX):
+        is_shareable = op.is_pure or op.primitive is WRAP_INDEX
+        if op.regions or op.primitive is STOP_GRADIENT or not is_shareable:
             return super().copy(op)
         return [self.make(op.primitive, *operands, **self.params(op))]
 

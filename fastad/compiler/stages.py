@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -35,8 +36,9 @@ class Stage:
     body: list[Statement]
     uses: list[Use]
     after: list[Stage] = field(default_factory=list)
+    is_opaque: bool = False
 
-    @property
+    @functools.cached_property
     def modes(self) -> dict[Array, str]:
         modes: dict[Array, str] = {}
         for array, _, mode in self.uses:
@@ -83,7 +85,7 @@ class Stages:
         """Add statements that fuse with nothing."""
         for statement in body:
             statement.lines = statement.lines or frozenset([self.location])
-        stage = Stage((), body, list(uses(body)), self._last_effect)
+        stage = Stage((), body, list(uses(body)), self._last_effect, is_opaque=True)
         if has_effect:
             stage.after = stage.after + self._index_checks
             self._last_effect, self._index_checks = [stage], []
@@ -97,9 +99,9 @@ class Stages:
 
     def check_indices(self, indices: Tensor) -> None:
         variables, where = domain(indices.shape)
-        if isinstance(value := indices.element(where), Require):
-            if stage := self.nest(variables, Evaluate(value), indices):
-                self._index_checks.append(stage)
+        value = indices.element(where)
+        if isinstance(value, Require) and (stage := self.nest(variables, Evaluate(value), indices)):
+            self._index_checks.append(stage)
 
     def copy(self, target: Array, source: Tensor) -> Array:
         variables, where = domain(source.shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -114,7 +115,7 @@ def reshape_array(array: Array, shape: Indices) -> Tensor:
 
 def _index_arithmetic(primitive: Elementwise, operands: list[Expr]) -> Expr | None:
     """Keep sums of positions affine, so that `x[np.arange(n) + 1]` is still a plain slice."""
-    if operands[-1].dtype != INDEX or not any(isinstance(x, Affine) for x in operands):
+    if operands[0].dtype != INDEX or not any(isinstance(x, Affine) for x in operands):
         return None
     first, last = affine(operands[0]), affine(operands[-1])
     if primitive is each.multiply and any(isinstance(x, Constant) for x in operands):
@@ -129,12 +130,28 @@ def _index_arithmetic(primitive: Elementwise, operands: list[Expr]) -> Expr | No
 def elementwise(primitive: Elementwise, dtype: np.dtype, operands: Sequence[Tensor]) -> Tensor:
     def element(indices: Indices) -> Expr:
         scalars = [x.element(indices) for x in operands]
-        if primitive in (each.add, each.subtract, each.multiply, each.negative):
-            if position := _index_arithmetic(primitive, scalars):
-                return position
+        if position := _index_arithmetic(primitive, scalars):
+            return position
         return compute(primitive.emit, *scalars, dtype=dtype, cost=primitive.cost)
 
     return Tensor(dtype, operands[-1].shape, element)
+
+
+def spelled_out(x: Tensor, axes: Sequence[int], combine: Elementwise) -> Tensor:
+    """A short reduction as one expression, which needs no array."""
+    places = list(itertools.product(*(map(affine, range(x.shape[axis].offset)) for axis in axes)))
+
+    def element(indices: Indices) -> Expr:
+        terms = []
+        for place in places:
+            kept, reduced = iter(indices), iter(place)
+            full = (next(reduced if axis in axes else kept) for axis in range(len(x.shape)))
+            terms.append(x.element(tuple(full)))
+        while len(terms) > 1:
+            terms = [*terms[2:], compute(combine.emit, *terms[:2])]
+        return terms[0]
+
+    return Tensor(x.dtype, tuple(n for axis, n in enumerate(x.shape) if axis not in axes), element)
 
 
 def converted(x: Tensor, dtype: np.dtype) -> Tensor:

@@ -124,7 +124,7 @@ def _jvp_frozen(primals: Any, tangents: Any, out: Any, use: str) -> NoReturn:
 
 
 # Marks a value that Python code read while tracing, and so cannot be differentiated.
-FROZEN = Primitive(
+FROZEN: Primitive = Primitive(
     "frozen",
     lambda x, use: [],
     lambda x, use: None,

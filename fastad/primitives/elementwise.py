@@ -203,7 +203,7 @@ logaddexp = Elementwise(np.logaddexp, emit=mathlib.logaddexp, partials=_logaddex
 
 def _arctan2_partials(y: Term, x: Term, out: Term) -> list[Term]:
     # x*x + y*y would overflow long before the derivative does.
-    radius = np.hypot(x, y)
+    radius = hypot(x, y)
     return [x / radius / radius, -y / radius / radius]
 
 

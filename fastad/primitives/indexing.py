@@ -34,7 +34,8 @@ def numpy_view(array: np.ndarray, access: tuple) -> tuple[np.ndarray, tuple]:
     """Return a view and a NumPy index into it, which together select `access` in our order."""
     indexed = [axis for axis, entry in enumerate(access) if not isinstance(entry, Span)]
     slices = []
-    for start, extent, step in (entry for entry in access if isinstance(entry, Span)):
+    spans: list[Any] = [entry for entry in access if isinstance(entry, Span)]
+    for start, extent, step in spans:
         stop = start + extent * step
         slices.append(slice(start, stop if stop >= 0 else None, step) if extent else slice(0))
     view = np.moveaxis(array, indexed, range(len(indexed)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastad.ir import INDEX, Access, ArrayType, BufferType, Primitive, Shape, Span, Value
+from fastad.ir import INDEX, Access, ArrayType, BufferType, Primitive, Shape, Value
 from fastad.ir.analysis import FLOWS
 from fastad.ir.builder import bind, bind_all
 from fastad.ir.types import index_shape, selected_shape, whole
@@ -22,7 +22,7 @@ class _Memory:
     def reaching(self, access: tuple) -> np.ndarray:
         if self.growable:
             first = access[0]
-            needed = first.start + first.extent if isinstance(first, Span) else first + 1
+            needed = sum(first[:2]) if isinstance(first, tuple) else first + 1
             if needed > len(self.array):
                 extra = np.zeros((needed, *self.array.shape[1:]), self.array.dtype)
                 self.array = np.concatenate([self.array, extra])

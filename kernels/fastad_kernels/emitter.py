@@ -153,7 +153,8 @@ class Emitter(ABC):
                     self._forget(written([statement]))
 
     def _branch(self, branch: language.If) -> None:
-        with self.builder.if_else(self.value(branch.condition).value) as arms:
+        condition = self.value(branch.condition).value
+        with self.builder.if_else(condition, likely=False if branch.rare else None) as arms:
             for arm, body in zip(arms, branch.bodies, strict=True):
                 with arm, self.scope():
                     self.run(body)

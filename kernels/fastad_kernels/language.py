@@ -165,6 +165,8 @@ class If(Statement):
     condition: Expr
     then: list[Statement]
     otherwise: list[Statement] = field(default_factory=list)
+    # Whether it is the compiler's own provision for an unusual case.
+    rare: bool = False
 
     @property
     def expressions(self) -> Sequence[Expr]:

@@ -75,6 +75,16 @@ def code_size(body: list[Statement]) -> int:
     )
 
 
+def unrolled_size(loop: For) -> float:
+    """The size of a loop's code, were it and the loops within it written out."""
+    length = (loop.stop - loop.start).known
+    if length is None or not loop.variable.extent.is_short:
+        return math.inf
+    simple = [statement for statement in loop.body if not isinstance(statement, For)]
+    inner = sum(unrolled_size(statement) for statement in loop.body if isinstance(statement, For))
+    return -(-length // (loop.step * loop.lanes)) * (code_size(simple) + inner)
+
+
 class VectorCost:
     """The cost of statements of `loop` when its iterations are the lanes."""
 
@@ -82,9 +92,10 @@ class VectorCost:
         self.variable, self.lanes = loop.variable, lanes
         self.reusers = {variable for variable in outer if trips(variable) >= WORTH_PACKING}
 
-    def __call__(self, statement: Statement) -> float:
+    def __call__(self, *statements: Statement) -> float:
         total = once = 0.0
-        for leaf, loops in leaves([statement]):
+        self._packed: set[Array] = set()
+        for leaf, loops in leaves([*statements]):
             for node in nodes(leaf.expressions):
                 total += node.cost * self._times(node, loops)
                 if isinstance(node, Load):
@@ -111,7 +122,9 @@ class VectorCost:
         each = 2 * abs(stride) if stride and abs(stride) <= DENSE_STRIDE else 1.5 * self.lanes
         inner = inner_variables(load.indices, loops)
         if is_packable(load) and region_bytes(load.array, inner) * self.lanes <= HOT_BYTES:
-            return each * math.prod(map(trips, inner))
+            is_shared = bool(inner) and load.array in self._packed
+            self._packed.add(load.array)
+            return 0 if is_shared else each * math.prod(map(trips, inner))
         return each * self._times(load, loops)
 
     def _store(self, store: Store, loops: Sequence[For]) -> float:

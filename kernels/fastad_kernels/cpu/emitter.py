@@ -10,14 +10,16 @@ import numpy as np
 from llvmlite import ir
 
 from fastad_kernels import language
-from fastad_kernels.cpu import messages
+from fastad_kernels.cpu import costs, messages
 from fastad_kernels.cpu.frame import BYTE, STATUS, WORD, Frame
 from fastad_kernels.cpu.memory import POINTER, Elements, across_lanes, first_lanes, sequence
 from fastad_kernels.emitter import COMBINE, Emitter
-from fastad_kernels.expressions import BOOL, INDEX, Array, Indices, Load, Require, Variable
+from fastad_kernels.expressions import BOOL, INDEX, Array, Indices, Load, Require, Variable, affine
 from fastad_kernels.language import For, Matrix, Statement, Store, identity
 from fastad_kernels.vector import Vector, llvm_type
 
+# Unrolling keeps small arrays in registers, and costs compile time.
+LARGEST_UNROLLED = 160
 _GEMM = ir.FunctionType(ir.VoidType(), [POINTER] * 13)
 
 
@@ -57,7 +59,20 @@ class CpuEmitter(Emitter):
         if not stride and scattered is None:
             return Elements(base, array.dtype, tag, start, array.lanes, int(array.lanes > 1))
         stride += array.lanes > 1
-        return Elements(base, array.dtype, tag, start, self.lanes, stride, scattered, self._active)
+        active = None if scattered is None and self._is_padded(array, indices) else self._active
+        return Elements(base, array.dtype, tag, start, self.lanes, stride, scattered, active)
+
+    def _is_padded(self, array: Array, indices: Indices) -> bool:
+        """Whether the lanes that are off fall on spare room at the end of the last axis."""
+        assert self._variable is not None
+        source, extent = array.axes[-1]
+        if not isinstance(source, int) or extent is array.shape[source]:
+            return False
+        spans_axis = (
+            array.shape[source] is self._variable.extent and extent.offset % self.lanes == 0
+        )
+        moving = [index for index in indices if self._variable in index.variables]
+        return spans_axis and moving == [indices[source]] == [affine(self._variable)]
 
     def load(self, load: Load) -> Vector:
         return self._elements(load.array, load.indices).load()
@@ -108,8 +123,8 @@ class CpuEmitter(Emitter):
             self.iterate(loop, loop.variable, stop - 1 - index if loop.reverse else index)
 
         edge = self.count(start, stop, loop.step, body)
-        if loop.parallel and not loop.variable.extent.is_short:
-            self._keep_rolled(edge)
+        if loop.parallel:
+            self._settle(edge, loop)
 
     def _vector_loop(self, loop: For, start: Vector, stop: Vector) -> None:
         lanes, length = loop.lanes, (loop.stop - loop.start).known
@@ -123,25 +138,26 @@ class CpuEmitter(Emitter):
             body(first, (stop - first < lanes).select(stop - first, lanes))
 
         if not loop.peeled:
-            self._keep_rolled(self.count(start, stop, lanes, partly))
+            self._settle(self.count(start, stop, lanes, partly), loop)
         elif length is not None and loop.variable.extent.is_short:
             whole = self.literal(length - length % lanes)
             if length >= lanes:
-                self.count(start, whole, lanes, body)
+                self._settle(self.count(start, whole, lanes, body), loop)
             if length % lanes:
                 with self.scope():
                     body(whole, self.literal(length % lanes))
         else:
             whole = start + ((stop - start) & -lanes)
-            self._keep_rolled(self.count(start, whole, lanes, body))
+            self._settle(self.count(start, whole, lanes, body), loop)
             with self.builder.if_then(((whole < stop) & (start < stop)).value), self.scope():
                 body(whole, stop - whole)
         self.lanes, self._variable, self._active = 1, None, None
 
-    def _keep_rolled(self, edge: ir.Instruction) -> None:
+    def _settle(self, edge: ir.Instruction, loop: For) -> None:
         """The schedule has chosen this loop's form, so LLVM's attempts would only cost time."""
         module = self.frame.module
-        options = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", STATUS(1)]]
+        unrolling = "full" if costs.unrolled_size(loop) <= LARGEST_UNROLLED else "disable"
+        options = [[f"llvm.loop.unroll.{unrolling}"], ["llvm.loop.isvectorized", STATUS(1)]]
         nodes = [module.add_metadata(option) for option in options]
         name = ir.MDValue(module, [], name=str(len(module.metadata)))
         name.operands = (name, *nodes)

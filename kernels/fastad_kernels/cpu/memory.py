@@ -149,7 +149,7 @@ class Elements:
         if mask is None:
             value = self._tagged(self.builder.load(address, typ=kind, align=self.stored.itemsize))
         else:
-            # Ones, since zeros would send the lanes that are off down the slow paths of log and pow.
+            # Zeros would send the lanes that are off down the slow paths of log and pow.
             idle = Vector.constant(self.builder, self.stored.kind == "f", self.stored, lanes)
             value = self._masked(
                 "load", kind, lanes, address, _BYTE_ALIGNED, mask.value, idle.value

@@ -15,7 +15,8 @@ def _view(address: int, dtype: np.dtype, shape: Sequence[int]) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
     if not size:
         return np.empty(shape, dtype)
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 def failure_handler(fail: Callable[..., Any], dtypes: Sequence[np.dtype]) -> Handler:

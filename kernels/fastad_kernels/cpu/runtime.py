@@ -81,7 +81,7 @@ class Executable:
         table = np.zeros(len(self._words), np.uint64)
         for position, word in enumerate(self._words):
             if word == "service":
-                table[position] = ctypes.cast(service, ctypes.c_void_p).value
+                table[position] = ctypes.cast(service, ctypes.c_void_p).value or 0
             elif isinstance(word, str):
                 table[position] = _blas_address(word)
             else:

@@ -26,7 +26,7 @@ LONGEST_TILE = 128
 # Passing values from one part of a tile to the next is not free, so a split must gain this much.
 SPLIT_PENALTY = 1.2
 # A body up to this size gets a second copy for its last, partial vector.
-LARGEST_PEELED = 100
+LARGEST_PEELED = 500
 
 
 class _Plan(NamedTuple):
@@ -79,7 +79,8 @@ class _Scheduler:
         if count > 4 or costs.code_size(loop.body) > 20:
             along = list(map(costs.VectorCost(loop, lanes, outer), loop.body))
             if sum(array.bytes for array in _privates([loop])) * lanes <= costs.WARM_BYTES:
-                plans.append(_Plan(sum(along), [True] * len(along)))
+                together = costs.VectorCost(loop, lanes, outer)(*loop.body)
+                plans.append(_Plan(together, [True] * len(along)))
             if any(isinstance(each, For) for each in loop.body):
                 plans.append(self._mixed(loop, along, across, lanes))
         return min(plans, key=lambda plan: plan.cost)
@@ -189,13 +190,15 @@ class _Scheduler:
     def _summed(self, loops: list[For], found: list[sums.Sum], step: int) -> list[Statement]:
         """Put the loops, which share one range, between the set-up and the end of their sums."""
         middle: list[Statement] = [*loops]
-        if runs := [each for each in found if each.run]:
-            length = max(step, min(each.run or 0 for each in runs))
-            blocks, first, stop = _blocks(loops[0], length)
-            for loop in loops:
-                loop.start, loop.stop = first, stop
-            blocks.body = middle + [s for each in runs for s in each.after_run(self._nester)]
-            middle = [blocks]
+        # Ending a run costs more for an array, so its runs are longer and hold the scalars' runs.
+        for is_array in (False, True):
+            if runs := [each for each in found if each.run and bool(each.region) == is_array]:
+                step = max(step, min(each.run or 0 for each in runs))
+                blocks, first, stop = _blocks(loops[0], step)
+                for loop in loops:
+                    loop.start, loop.stop = first, stop
+                blocks.body = middle + [s for each in runs for s in each.after_run(self._nester)]
+                middle, loops = [blocks], [blocks]
         before = [statement for each in found for statement in each.before(self._nester)]
         return (
             before

@@ -22,7 +22,7 @@ from fastad_kernels import arithmetic
 from fastad_kernels.cpu import costs
 from fastad_kernels.cpu.memory import across_lanes
 from fastad_kernels.emitter import COMBINE
-from fastad_kernels.expressions import BOOL, Array, Expr, Variable, affine, compute, constant
+from fastad_kernels.expressions import BOOL, Array, Axis, Expr, Variable, affine, compute, constant
 from fastad_kernels.language import For, Statement, Store, identity, leaves, uses
 from fastad_kernels.vector import Vector
 
@@ -53,6 +53,8 @@ class Sum:
     merges_lanes: bool
     # How many iterations may be added plainly, if not all.
     run: int | None
+    # Rounding the last axis up to whole vectors needs no masks, so it can stay in registers.
+    padding: int
 
     def __post_init__(self) -> None:
         store = self.store
@@ -64,7 +66,11 @@ class Sum:
 
     def _array(self, lanes: int) -> Array:
         shape = tuple(variable.extent for variable in self.region)
-        return Array(self.target.dtype, shape, self.target.origin, lanes=lanes)
+        array = Array(self.target.dtype, shape, self.target.origin, lanes=lanes)
+        if self.padding > 1 and array.axes and array.is_fixed:
+            source, extent = array.axes[-1]
+            array.axes[-1] = Axis(source, affine(-(-extent.offset // self.padding) * self.padding))
+        return array
 
     def _reset(self, array: Array) -> Statement:
         assert self.store.combine
@@ -138,12 +144,15 @@ def _plan(store: Store, loops: tuple[For, ...], outer_lanes: int) -> Sum | None:
         terms = math.prod(costs.trips(x.variable) for x in others if x.step == 1)
         allowed = max((RUN_FOR_ARRAYS if region else RUN) // max(terms, 1), 1)
         run = (1 << allowed.bit_length() - 1) * (lanes if merges_lanes else 1)
-        if loop.variable.extent.is_short and costs.trips(loop.variable) <= 4 * run:
+        if loop.variable.extent.is_short and costs.trips(loop.variable) <= run:
             run = None
 
-    # With the vector loop's variable last, the partial result is contiguous even if the target is not.
+    # With the vector's variable last, the partial result is contiguous even if the target is not.
     wide = [each.variable for each in inner if each.lanes > 1 and each.variable in region]
     region.sort(key=lambda variable: variable in wide)
     is_scattered = any(costs.stride_along(store.array, store.indices, x) != 1 for x in wide)
     repacks = is_scattered and costs.trips(loop.variable) >= costs.WORTH_PACKING
-    return Sum(store, region, lanes, merges_lanes, run) if merges_lanes or run or repacks else None
+    if not (merges_lanes or run or repacks):
+        return None
+    padding = max((each.lanes for each in inner if each.variable in wide), default=1)
+    return Sum(store, region, lanes, merges_lanes, run, padding)
