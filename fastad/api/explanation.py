@@ -50,7 +50,7 @@ class Temporary(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A call out of the compiled code: to Python, or to BLAS."""
+    """A call out of the compiled code: to Python, BLAS or LAPACK."""
 
     name: str
     lines: tuple[Line, ...]
@@ -81,6 +81,8 @@ def _steps(body: list[Statement]) -> Iterator[tuple[Statement, Loop | Call]]:
                 yield statement, Call(name, _lines_in(statement))
             case language.MatrixProduct():
                 yield statement, Call("BLAS gemm", _lines_in(statement))
+            case language.Routine(name):
+                yield statement, Call(f"LAPACK {name}", _lines_in(statement))
             case language.If(rare=True):
                 continue
         for inner in statement.bodies:

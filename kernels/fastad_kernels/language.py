@@ -232,6 +232,35 @@ class MatrixProduct(Statement):
         return [*reads, Use(self.out.array, None, WRITE)]
 
 
+class Pointer(NamedTuple):
+    """The address of an element of a pinned array. `mode` is how a routine uses the array."""
+
+    array: Array
+    offset: Affine
+    mode: str
+
+
+@dataclass(eq=False)
+class Routine(Statement):
+    """A call to one of SciPy's BLAS or LAPACK subroutines, such as "dgetrf".
+
+    Fortran takes everything by reference: a letter, a scalar (an int64 is passed as a C int), or
+    a pointer into an array.
+    """
+
+    name: str
+    arguments: list[str | Expr | Pointer]
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        scalars = (x.offset if isinstance(x, Pointer) else x for x in self.arguments)
+        return [x for x in scalars if isinstance(x, Expr)]
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        return [Use(x.array, None, x.mode) for x in self.arguments if isinstance(x, Pointer)]
+
+
 @dataclass(eq=False)
 class Kernel:
     """A whole program. An output is laid out as its array is, but has the shape given here.

@@ -72,6 +72,8 @@ class Printer:
                     ", ".join(self.arrays[x] for x in xs) for xs in (outputs, inputs)
                 )
                 return f"{results}{' = ' * bool(outputs)}call {name}({operands})"
+            case language.Routine(name):
+                return f"{name}({', '.join(self.arrays[use.array] for use in statement.touches)})"
         assert isinstance(statement, language.MatrixProduct)
         out, left, right = (
             self.arrays[matrix.array] + ".T" * (not matrix.by_rows)

@@ -9,18 +9,39 @@ from __future__ import annotations
 import numpy as np
 from llvmlite import ir
 
-from fastad_kernels import language
+from fastad_kernels import arithmetic, language
 from fastad_kernels.cpu import costs, messages
 from fastad_kernels.cpu.frame import BYTE, STATUS, WORD, Frame
 from fastad_kernels.cpu.memory import POINTER, Elements, across_lanes, first_lanes, sequence
 from fastad_kernels.emitter import COMBINE, Emitter
-from fastad_kernels.expressions import BOOL, INDEX, Array, Indices, Load, Require, Variable, affine
-from fastad_kernels.language import For, Matrix, Statement, Store, identity
+from fastad_kernels.expressions import (
+    BOOL,
+    INDEX,
+    Array,
+    Expr,
+    Indices,
+    Load,
+    Require,
+    Variable,
+    affine,
+    compute,
+    constant,
+)
+from fastad_kernels.language import (
+    READ,
+    WRITE,
+    For,
+    Matrix,
+    Pointer,
+    Routine,
+    Statement,
+    Store,
+    identity,
+)
 from fastad_kernels.vector import Vector, llvm_type
 
 # Unrolling keeps small arrays in registers, and costs compile time.
 LARGEST_UNROLLED = 160
-_GEMM = ir.FunctionType(ir.VoidType(), [POINTER] * 13)
 
 
 class CpuEmitter(Emitter):
@@ -176,32 +197,44 @@ class CpuEmitter(Emitter):
                     words += [self.value(extent).value for extent in array.shape]
                 self.frame.request(messages.call_handler(statement), words)
             case language.MatrixProduct():
-                self._matrix_product(statement)
+                self._routine(_gemm(statement))
+            case language.Routine():
+                self._routine(statement)
 
-    def _matrix_product(self, product: language.MatrixProduct) -> None:
-        dtype = product.out.array.dtype
+    def _routine(self, routine: Routine) -> None:
+        addresses = []
+        for argument in routine.arguments:
+            if isinstance(argument, Pointer):
+                array, offset = argument.array, self.value(argument.offset)
+                addresses.append(
+                    Elements(self.frame.base(array), array.dtype, None, offset).address(offset)
+                )
+                continue
+            if isinstance(argument, str):
+                value = BYTE(ord(argument))
+            else:
+                value = (
+                    self.value(argument)
+                    .astype(np.int32 if argument.dtype == INDEX else argument.dtype)
+                    .value
+                )
+            addresses.append(self.frame.local(value.type))
+            self.builder.store(value, addresses[-1])
+        signature = ir.FunctionType(ir.VoidType(), [POINTER] * len(addresses))
+        self.frame.call(routine.name, signature, *addresses)
 
-        def by_reference(value: ir.Value) -> ir.Value:
-            cell = self.frame.local(value.type)
-            self.builder.store(value, cell)
-            return cell
 
-        def integer(x: Vector) -> ir.Value:
-            return by_reference(x.astype(np.int32).value)
+def _gemm(product: language.MatrixProduct) -> Routine:
+    """BLAS stores by columns, so it is asked for the transpose: out.T = right.T @ left.T."""
 
-        def operand(matrix: Matrix) -> list[ir.Value]:
-            elements = Elements(self.frame.base(matrix.array), dtype, None, self.literal(0, INDEX))
-            pitch = self.value(matrix.pitch)
-            return [
-                elements.address(self.value(matrix.offset)),
-                integer((pitch > 1).select(pitch, 1)),
-            ]
+    def operand(matrix: Matrix, mode: str = READ) -> list[Expr | Pointer]:
+        pitch = compute(arithmetic.maximum, matrix.pitch, affine(1))
+        return [Pointer(matrix.array, matrix.offset, mode), pitch]
 
-        # BLAS stores by columns, so it is asked for the transpose: out.T = right.T @ left.T.
-        first, second = product.right, product.left
-        rows, columns, inner = (integer(self.value(extent)) for extent in product.extents)
-        one, zero = (by_reference(self.literal(number, dtype).value) for number in (1, 0))
-        flags = [by_reference(BYTE(ord("N" if x.by_rows else "T"))) for x in (first, second)]
-        operands = [one, *operand(first), *operand(second), zero, *operand(product.out)]
-        name = "dgemm" if dtype.itemsize == 8 else "sgemm"
-        self.frame.call(name, _GEMM, *flags, columns, rows, inner, *operands)
+    first, second, dtype = product.right, product.left, product.out.array.dtype
+    rows, columns, inner = product.extents
+    flags = ["N" if matrix.by_rows else "T" for matrix in (first, second)]
+    factors = [constant(1, dtype), *operand(first), *operand(second)]
+    result = [constant(0, dtype), *operand(product.out, WRITE)]
+    name = "dgemm" if dtype.itemsize == 8 else "sgemm"
+    return Routine(name, [*flags, columns, rows, inner, *factors, *result])

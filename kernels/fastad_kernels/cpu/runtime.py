@@ -58,10 +58,12 @@ def _service(handlers: Sequence[Handler]) -> Any:
     return _Service(serve)
 
 
-def _blas_address(name: str) -> int:
+def _routine_address(name: str) -> int:
     from numba.extending import get_cython_function_address
+    from scipy.linalg import cython_blas  # Slow to import, and most programs never need it.
 
-    return get_cython_function_address("scipy.linalg.cython_blas", name)
+    library = "blas" if name in cython_blas.__pyx_capi__ else "lapack"
+    return get_cython_function_address(f"scipy.linalg.cython_{library}", name)
 
 
 class Executable:
@@ -83,7 +85,7 @@ class Executable:
             if word == "service":
                 table[position] = ctypes.cast(service, ctypes.c_void_p).value or 0
             elif isinstance(word, str):
-                table[position] = _blas_address(word)
+                table[position] = _routine_address(word)
             else:
                 table[position : position + 1].view(word.dtype)[0] = word
         return table
