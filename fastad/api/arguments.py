@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum
 from typing import Any
 
@@ -57,20 +58,34 @@ def is_label(node: Any) -> bool:
     return node is None or is_function or isinstance(node, str | bool | np.bool_ | np.dtype | Enum)
 
 
-def check_structure(tree: Any, is_argument: bool = True) -> None:
-    """Refuse what would silently get no derivative because it is not a tree of numbers."""
+def check_structure(tree: Any, is_argument: bool = True, verb: str = "differentiate") -> None:
+    """Refuse what a transform would silently pass by, because it is not a tree of numbers."""
     if trees.is_leaf(tree):
         return
     parts = trees.children(tree)
     for part in (parts or {}).values():
-        check_structure(part, is_argument=False)
+        check_structure(part, False, verb)
     if parts is None and (is_argument or not is_label(tree)):
         real = tree.fastad_example if isinstance(tree, Opaque) else tree
         kind = type(real).__name__ + (f" of {real.dtype}" if isinstance(real, np.ndarray) else "")
         raise TypeError(
-            f"cannot differentiate a {kind}; use floats and float arrays, or tuples, "
+            f"cannot {verb} a {kind}; use floats and float arrays, or tuples, "
             "lists, dicts, named tuples or dataclasses of them"
         )
+
+
+@contextmanager
+def _explaining_ints(leaves: list[Any]) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, IndexError) as error:
+        kinds = (x.python_type if isinstance(x, Tracer) else type(x) for x in leaves)
+        if int in kinds and "integer" in str(error):
+            error.add_note(
+                "A Python int is differentiated as a float. Pass a size or an index in an "
+                "argument that is not differentiated."
+            )
+        raise
 
 
 def trace_for_derivative(
@@ -92,7 +107,8 @@ def trace_for_derivative(
         replaced = dict(zip(positions, trees.refill(chosen, inner, detached=False), strict=True))
         return function(*(replaced.get(k, x) for k, x in enumerate(args)), **kwargs)
 
-    traced = subtrace(call, primals, (*current().scope.modes, mode), has_aux)
+    with _explaining_ints(trees.leaves(chosen)):
+        traced = subtrace(call, primals, (*current().scope.modes, mode), has_aux)
     check_structure(traced.result, is_argument=False)
     return traced, chosen if isinstance(argnums, tuple) else chosen[0], primals
 
@@ -109,7 +125,8 @@ def trace_with_inputs(
         filled = (replaced.get(k, leaf) for k, leaf in enumerate(leaves))
         return function(*trees.refill(primals, filled, detached=False))
 
-    traced = subtrace(call, inputs, (*current().scope.modes, mode), has_aux)
+    with _explaining_ints([leaves[k] for k in positions]):
+        traced = subtrace(call, inputs, (*current().scope.modes, mode), has_aux)
     check_structure(traced.result, is_argument=False)
     return traced, inputs
 

@@ -17,6 +17,7 @@ from fastad.capture.callbacks import call_back, call_typed
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import original_of
 from fastad.capture.opaque import Opaque
+from fastad.capture.series import Series
 from fastad.capture.table import name_of
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Kind, Tracer
@@ -99,7 +100,9 @@ class _WithRules:
 
     def _missing(self, mode: str, definition: str) -> str:
         remedy = f"Give it one with .{definition}"
-        if not hasattr(self, definition):
+        if isinstance(self, custom_jvp):
+            remedy = "Give it one with .defjvp"
+        elif not hasattr(self, definition):
             remedy = (
                 "Use the other mode, or state its rule with fastad.custom_jvp, which serves both"
             )
@@ -121,9 +124,8 @@ class _Call:
     def primals(self, inner: list[Tracer]) -> tuple:
         # A constant stays one, so that the function may use it as a size or test it.
         pairs = zip(self.originals, inner, strict=False)
-        return trees.refill(
-            self.tree, (new if isinstance(old, Tracer) else old for old, new in pairs)
-        )
+        leaves = (new if isinstance(old, Tracer | Series) else old for old, new in pairs)
+        return trees.refill(self.tree, leaves, detached=False)
 
     def all_arguments(self, inner: list[Tracer]) -> list[Any]:
         replaced = dict(zip(self.places, self.primals(inner), strict=True))
@@ -252,8 +254,9 @@ class custom_vjp(_WithVjp):
 class primitive(_WithJvp, _WithVjp):
     """An opaque Python function, which is not traced but called on real arrays at run time.
 
-    `result_like` gives the shapes and dtypes of its result: an example, or a function of the
-    arguments that returns one. Without it, the result's form is learnt from the first call.
+    `result_like` gives the shapes and dtypes of its result: an example, a function of the
+    arguments that returns one, or the dtype of a scalar. Without it, they are learnt from the
+    first call.
     """
 
     _LIFTED = (*_WithRules._LIFTED[1:], "_result_like")
@@ -300,6 +303,8 @@ class primitive(_WithJvp, _WithVjp):
         self._refuse_pending_writes(args)
         if like is None:
             return call_back(self._name, self.__wrapped__, args, {}, remembers=False)
+        if isinstance(original_of(like), type | np.dtype):
+            like = np.dtype(original_of(like)).type()
         like = like(*args) if callable(like) else like
         leaves = [as_array(leaf) for leaf in trees.leaves(like)]
         forms = tuple((leaf.dtype, tuple(map(int, leaf.shape))) for leaf in leaves)
@@ -319,7 +324,11 @@ def _call_checked(
         leaves = list(trees.matching(like, result, "the result", spread=lambda part: False))
     except ValueError as error:
         raise ValueError(f"{name} does not follow its result_like: {error}\n{location}") from None
-    arrays = [np.asarray(leaf) for leaf in leaves]
+    # A Python float has no dtype of its own, as in NumPy's arithmetic.
+    arrays = [
+        np.asarray(leaf, dtype if type(leaf) is float and dtype.kind == "f" else None)
+        for leaf, (dtype, _) in zip(leaves, forms, strict=True)
+    ]
     found = [(array.dtype, array.shape) for array in arrays]
     fits = all(
         shape == wanted[1]

@@ -19,7 +19,6 @@ from fastad.api.arguments import (
 from fastad.api.compiled import Compiled
 from fastad.api.linear import linear_function
 from fastad.capture import trees
-from fastad.capture.series import Series
 from fastad.capture.trace import active
 from fastad.capture.tracer import Tracer
 from fastad.errors import unsupported
@@ -166,11 +165,7 @@ def hvp(f: Function) -> Function:
 def stop_gradient(x: Any) -> Any:
     """Return `x`, which any differentiation then treats as a constant."""
 
-    def stop(leaf: Any) -> Any:
-        if isinstance(leaf, Series):
-            return leaf.with_values(stop(leaf.fastad_values))
-        if not isinstance(leaf, Tracer):
-            return leaf
-        return Tracer(bind(STOP_GRADIENT, as_array(leaf).value), leaf.kind)
+    def stop(leaf: Tracer) -> Tracer:
+        return Tracer(bind(STOP_GRADIENT, leaf.value), leaf.kind)
 
-    return x if active.trace is None else trees.map_leaves(stop, x)
+    return x if active.trace is None else trees.map_traced(stop, x)

@@ -80,7 +80,10 @@ def _jacobian(
         columns = _matrix(linear)
         rows = [
             [
-                permute(block, (*range(x.ndim, block.ndim), *range(x.ndim)))
+                permute(
+                    block if block.is_float else cast(block, x.dtype),
+                    (*range(x.ndim, block.ndim), *range(x.ndim)),
+                )
                 for x, block in zip(inputs, (column[k] for column in columns), strict=True)
             ]
             for k in range(len(results))

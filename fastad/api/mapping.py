@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastad import autodiff
+from fastad.api.arguments import check_structure
 from fastad.api.compiled import Compiled
 from fastad.api.subtrace import Subtrace, subtrace
 from fastad.capture import trees
@@ -27,6 +28,16 @@ def _axes_for(tree: Any, axes: Any, what: str) -> list[Any]:
     return list(trees.matching(tree, axes, what, lambda part: trees.children(part) is None))
 
 
+def _check_mapped(tree: Any, axes: Any) -> None:
+    """Refuse an object that has an axis, since it would reach each element whole."""
+    parts, their_axes = trees.children(tree), trees.children(axes)
+    if parts is not None and their_axes is not None:
+        for key, part in parts.items():
+            _check_mapped(part, their_axes[key])
+    elif axes is not None:
+        check_structure(tree, is_argument=False, verb="map over")
+
+
 def _batch_first(leaf: Any, axis: Any) -> Tracer:
     array = as_array(leaf)
     if not array.ndim:
@@ -44,6 +55,7 @@ def _first_element(batch: Value) -> Value:
 def _vmap(in_axes: Any, out_axes: Any, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     tree = (args, kwargs)
     leaves, axes = trees.leaves(tree), _axes_for(tree, (in_axes, 0), "in_axes")
+    _check_mapped(tree, (in_axes, 0))
     mapped = {k: _batch_first(leaves[k], axis) for k, axis in enumerate(axes) if axis is not None}
     if not mapped:
         raise ValueError("vmap needs at least one argument to map over")
@@ -62,6 +74,7 @@ def _vmap(in_axes: Any, out_axes: Any, f: Callable[..., Any], /, *args: Any, **k
     examples = [Tracer(_first_element(batch)) for batch in batches]
     varying = dict.fromkeys(range(len(mapped)), "differs between the elements that vmap maps over")
     traced = subtrace(call, examples, current().scope.modes, varying=varying)
+    check_structure(traced.result, is_argument=False, verb="stack")
     targets = {id(x): array for x, array in zip(examples, mapped.values(), strict=True)}
     for position, write in enumerate(traced.written):
         target = targets.get(id(getattr(write, "__self__", None)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,20 +13,25 @@ from fastad.capture.handlers import may_be_handled
 from fastad.capture.storage import Storage
 from fastad.capture.trace import Scope, current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.ir import Block, Copier, Value
+from fastad.ir import Block, Copier, Value, bind
 from fastad.library.operands import as_array
+from fastad.primitives.custom import STOP_GRADIENT
 
 
 @dataclass
 class Subtrace:
-    """The block's outputs are the result's leaves, the auxiliary ones, then the arrays written."""
+    """The block's outputs are the result's leaves, the auxiliary ones, then the arrays written.
+
+    With `stops_extras`, all but the first kind end in a stop_gradient, so that this transform
+    needs no derivative for them. `finish` takes it off again, for the sake of outer transforms.
+    """
 
     block: Block
     result: Any
     results: list[Tracer]
     auxiliary: Any
-    extras: list[Any]
     written: list[Callable[[Value], None]]
+    stops_extras: bool
 
     def like_result(self, values: Sequence[Value]) -> Any:
         """Return the first of the values, as a tree with the result's structure."""
@@ -34,11 +40,12 @@ class Subtrace:
 
     def finish(self, outputs: Sequence[Value]) -> tuple[Any, Any]:
         """Given the values of the block's outputs, make its writes and return both results."""
-        rest = iter(outputs[len(self.results) :])
-        extras = [Tracer(next(rest), x.kind) if isinstance(x, Tracer) else x for x in self.extras]
+        extras = outputs[len(self.results) :]
+        rest = map(_unstopped, extras) if self.stops_extras else iter(extras)
+        auxiliary = trees.map_traced(lambda x: Tracer(next(rest), x.kind), self.auxiliary)
         for write, value in zip(self.written, rest, strict=True):
             write(value)
-        return self.like_result(outputs), trees.refill(self.auxiliary, extras)
+        return self.like_result(outputs), auxiliary
 
 
 def subtrace(
@@ -61,6 +68,7 @@ def subtrace(
     trace.examples.varying.update(
         {scope.block.inputs[k]: why for k, why in (varying or {}).items()}
     )
+    stops_extras = len(modes) > len(trace.scope.modes)
     twins = {example.storage: list(example.storage.twins) for example in examples}
 
     with _keeping_effects(scope, sources), trace.inside(scope):
@@ -70,8 +78,9 @@ def subtrace(
                 tracer.steps = example.steps
                 tracer.storage.may_alias(example.storage)
         result, auxiliary = _split(function(inner), has_aux)
-        results, extras = [as_array(x) for x in trees.leaves(result)], trees.leaves(auxiliary)
-        outputs = [x.value for x in (*results, *extras) if isinstance(x, Tracer)]
+        results = [as_array(x) for x in trees.leaves(result)]
+        outputs = [x.value for x in results]
+        trees.map_traced(functools.partial(_collect, outputs), auxiliary)
         written: list[Callable[[Value], None]] = []
         for tracer, example, start in zip(inner, examples, scope.block.inputs, strict=True):
             if tracer.storage.stale is None and tracer.storage.value is not start:
@@ -82,9 +91,11 @@ def subtrace(
             outputs.append(storage.value)
             written.append(storage.assign)
             storage.reset(before)
+        if stops_extras:
+            outputs[len(results) :] = [bind(STOP_GRADIENT, x) for x in outputs[len(results) :]]
         scope.block.outputs = outputs
     _restore(twins)
-    return Subtrace(scope.block, result, results, auxiliary, extras, written)
+    return Subtrace(scope.block, result, results, auxiliary, written, stops_extras)
 
 
 @contextmanager
@@ -101,6 +112,16 @@ def _keeping_effects(scope: Scope, sources: list[Value]) -> Iterator[None]:
                 storage.reset(before)
                 storage.assign(after)
         raise
+
+
+def _unstopped(value: Value) -> Value:
+    assert value.op is not None and value.op.primitive is STOP_GRADIENT
+    return value.op.operands[0]
+
+
+def _collect(values: list[Value], tracer: Tracer) -> Tracer:
+    values.append(tracer.value)
+    return tracer
 
 
 def _restore(twins: dict[Storage, list[Storage]]) -> None:

@@ -49,6 +49,7 @@ _NOT_CLONED = frozenset(
         "_abc_impl",
         "__orig_bases__",
         "__classcell__",
+        "__classdictcell__",
         "__qualname__",
     ]
 )

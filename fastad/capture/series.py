@@ -115,6 +115,11 @@ class Series:
     def with_values(self, values: Tracer) -> Series:
         return Series(values, self.labels, self.name)
 
+    def map_traced(self, function: Callable[[Any], Any]) -> Series:
+        """Return a Series with `function` applied to its values and to what gives its labels."""
+        values, index, keys = function((self.fastad_values, self.labels.index, self.labels.keys))
+        return Series(values, _Labels(index, keys), self.name)
+
     def _fastad_export(self) -> tuple:
         return _real_series, self.fastad_values, self.labels, self.name
 

@@ -1,7 +1,9 @@
 """The replacement table: what traced code runs in place of each library function."""
 
 import functools
+import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -48,7 +50,20 @@ def attribute(name: str) -> Callable[[F], F]:
     return register
 
 
+# For each library that is slow to import, our modules that register replacements for it.
+DEFERRED: dict[str, list[str]] = {}
+
+
+def load_deferred(everything: bool = False) -> None:
+    """Register replacements for the libraries that the user has imported, or for all."""
+    for library in [name for name in DEFERRED if everything or name in sys.modules]:
+        for module in DEFERRED.get(library, ()):
+            importlib.import_module(module)
+        DEFERRED.pop(library, None)
+
+
 def replacement_for(function: Any) -> Callable[..., Any] | None:
+    load_deferred()
     try:
         return FUNCTIONS.get(function)
     except TypeError:

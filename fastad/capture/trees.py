@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from fastad.capture.mirrors import (
     own_state,
     real_class,
 )
+from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series, is_numeric_series
 from fastad.capture.tracer import Tracer
 
@@ -87,6 +89,23 @@ def refill(tree: Any, new_leaves: Iterable[Any], detached: bool = True) -> Any:
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return refill(tree, map(function, leaves(tree)))
+
+
+def map_traced(function: Callable[[Tracer], Tracer], node: Any) -> Any:
+    """Replace each tracer in a tree, and also those inside the objects that traced code made."""
+    again = functools.partial(map_traced, function)
+    if isinstance(node, Tracer):
+        return function(node)
+    if isinstance(node, Series):
+        return node.map_traced(again)
+    if isinstance(node, Opaque):
+        slot, token = node.fastad_slot()
+        return node if token is None else Opaque(slot, function(Tracer(token)).value)
+    is_made = isinstance(node, Mirror) and "fastad_outside" not in own_state(node)
+    parts = own_state(node) if is_made and not isinstance(node, tuple) else children(node)
+    if parts is None:
+        return node
+    return _rebuilt(node, {key: again(part) for key, part in parts.items()}, detached=True)
 
 
 def matching(tree: Any, other: Any, what: str, spread: Callable[[Any], bool]) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.special
 
@@ -356,3 +357,15 @@ def test_differentiated_value_that_bypasses_the_rule_is_refused():
 
     with refused("reads a differentiated value from outside", "inner(x)"):
         fastad.grad(f)(2.0)
+
+
+@pytest.mark.parametrize("like", [float, np.float32, np.dtype("f4"), np.float32(0)])
+def test_result_like_may_be_a_dtype(like):
+    f = fastad.primitive(lambda x: float(x.sum()), result_like=like)
+    assert_same(fastad.jit(f)(X), 2.5 if like is float else np.float32(2.5))
+
+
+def test_function_with_a_rule_sees_a_series_as_one():
+    f = fastad.custom_jvp(lambda s: s.sum())
+    f.defjvp(lambda p, t: (p[0].sum(), 2 * t[0].sum()))
+    assert_same(fastad.value_and_grad(f)(pd.Series([1.0, np.nan])), (1.0, np.full(2, 2.0)))

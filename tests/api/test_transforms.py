@@ -1,8 +1,10 @@
 """Each transform, alone and nested. The oracles are closed forms, loops and finite differences."""
 
 import itertools
+import types
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 
@@ -284,3 +286,55 @@ def test_stop_gradient_holds_at_every_order_and_on_trees():
     f = lambda x: x**2 * fastad.stop_gradient({"a": [x], "name": "n"})["a"][0]
     assert (f(3.0), fastad.grad(f)(3.0), fastad.hessian(f)(3.0)) == (27.0, 18.0, 6.0)
     assert_same(fastad.vmap(fastad.jacfwd(f))(X), 2 * X * X)
+
+
+def test_stop_gradient_reaches_into_objects():
+    def f(x):
+        held = fastad.stop_gradient(types.SimpleNamespace(x=x, spectrum=np.fft.fft(x)))
+        return x @ held.x + x[0] * held.spectrum.real[0]
+
+    assert_same(fastad.grad(f)(X), X + np.array([X.sum(), 0]))
+
+
+@pytest.mark.parametrize("transform", [fastad.grad, fastad.jacfwd, fastad.hessian])
+def test_auxiliary_results_and_writes_need_no_derivative(transform):
+    def f(x, record):
+        record[0] = np.percentile(x, 0)
+        return x @ x, np.percentile(x, 100)
+
+    record = np.zeros(1)
+    assert (transform(f, has_aux=True)(X, record)[1], record[0]) == (0.3, -0.7)
+
+
+def test_auxiliary_results_may_be_objects():
+    def f(x, s):
+        scaled = s * x[0]
+        return x @ x, types.SimpleNamespace(
+            twice=2 * x, spectrum=np.fft.fft(x), s=scaled[scaled > 0]
+        )
+
+    for x in (X, V[::-1] * -1):
+        _, aux = fastad.grad(f, has_aux=True)(x, pd.Series(X))
+        assert_same(vars(aux), vars(f(x, pd.Series(X))[1]))
+
+
+@pytest.mark.parametrize(
+    "other", [np.array(["a", "b"]), X * 1j, pd.DataFrame({"a": X}), types.SimpleNamespace(a=X)]
+)
+def test_vmap_does_not_pass_an_object_whole_unless_told_to(other):
+    f = lambda x, other: 2 * x
+    assert_same(fastad.vmap(f, (0, None))(X, other), 2 * X)
+    with pytest.raises(TypeError, match="cannot map over"):
+        fastad.vmap(f)(X, other)
+    with pytest.raises(TypeError, match="cannot stack"):
+        fastad.vmap(lambda x: (x, other))(X)
+
+
+def test_integer_results_have_a_float_jacobian_of_zeros():
+    for transform in (fastad.jacfwd, fastad.jacrev):
+        assert_same(transform(lambda x: (x > 0, np.argmax(x)))(X), (np.zeros((2, 2)), np.zeros(2)))
+
+
+def test_size_among_the_differentiated_arguments_is_explained():
+    with pytest.raises(TypeError, match="A Python int is differentiated as a float"):
+        fastad.grad(lambda p: np.ones(p["n"]).sum() * p["k"])({"n": 2, "k": 1.0})
