@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.guards import Path
+from fastad.capture.mirrors import OutsideList
 from fastad.capture.storage import Permuted, Sliced
 from fastad.capture.trace import Trace
 from fastad.capture.tracer import Kind, Tracer
@@ -65,6 +67,8 @@ def lift_long_sequence(trace: Trace, items: Any, path: Path) -> tuple[Tracer | N
     One input or one test for each item would make every call slow. None means that they differ.
     """
     guards, kinds = trace.guards, set(map(type, items)) if len(items) > _LONG else set()
+    if kinds in ({list}, {tuple}):
+        return _lift_rows(trace, items, path)
     if len(kinds) != 1 or not kinds <= {float, np.float64, int, np.int64, str, bool}:
         return None
     guards.require(f"set(map(type, {path})) == {guards.constant(kinds)}")
@@ -80,10 +84,32 @@ def lift_long_sequence(trace: Trace, items: Any, path: Path) -> tuple[Tracer | N
     trace.history[*path.key, "all"] = _CHANGES
     expression = f"{guards.constant(np.array)}({path}, {guards.constant(array.dtype)})"
     packed = _at_root(trace, trace.new_input(array, expression), Kind.ARRAY)
-    elements = [packed.view(Sliced((k,)), (), ()) for k in range(len(items))]
-    for element in elements:
-        element.kind = _kind_of(items[0])
+    elements = [_element(packed, (k,), _kind_of(items[0])) for k in range(len(items))]
     return packed if kind in (int, float) else None, elements
+
+
+def _table_form(rows: Any) -> tuple[set, set, set]:
+    return set(map(type, rows)), set(map(len, rows)), set(map(type, itertools.chain(*rows)))
+
+
+def _lift_rows(trace: Trace, rows: Any, path: Path) -> tuple[None, list] | None:
+    """Return a table of floats, written as nested lists or tuples, as views of one input."""
+    guards, form = trace.guards, _table_form(rows)
+    if len(form[1]) != 1 or form[2] != {float}:
+        return None
+    guards.require(f"{guards.constant(_table_form)}({path}) == {guards.constant(form)}")
+    value = trace.new_input(np.array(rows), f"{guards.constant(np.array)}({path})")
+    packed, mirrored = _at_root(trace, value, Kind.ARRAY), []
+    for i, row in enumerate(rows):
+        elements = [_element(packed, (i, k), Kind.PYTHON_SCALAR) for k in range(len(row))]
+        mirrored.append(tuple(elements) if type(row) is tuple else OutsideList(elements))
+    return None, mirrored
+
+
+def _element(packed: Tracer, index: tuple[int, ...], kind: Kind) -> Tracer:
+    element = packed.view(Sliced(index), (), ())
+    element.kind = kind
+    return element
 
 
 @dataclass

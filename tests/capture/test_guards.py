@@ -175,6 +175,22 @@ def test_items_and_length_of_a_list(size, kind):
     follows(lambda x: x * sum(items) + np.array(items)[1] + items[1], *changes)
 
 
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_table_of_nested_sequences(kind):
+    rows = [kind([k / 2, k + 1.0]) for k in range(50)]
+    changes = storing(rows, 7, kind([9.0, 1.0]), kind([2, 3]), [4.0, 4.0], kind([1.0, 1.0]))
+    follows(lambda x: sum(x * a / b for a, b in rows) + np.array(rows)[7].sum(), *changes)
+    follows(lambda x: x * len(rows[7]), *storing(rows, 7, kind([1.0])))
+
+
+def test_builtins_see_the_rows_of_a_table():
+    rows = [[k / 2, k + 1.0] for k in range(50)]
+    f = lambda rows: (max(rows), len(sum(rows, [])), np.sum(rows, axis=0))  # noqa: RUF017
+    assert_same(fastad.jit(f)(rows), f(rows))
+    with pytest.raises(TypeError):
+        fastad.jit(lambda rows: sum(rows))(rows)
+
+
 def test_keys_and_their_order():
     d = {"a": 1.0, "b": 2.0}
     f = lambda x: x * next(iter(d.values())) + d.get("c", 0.0)
