@@ -23,6 +23,7 @@ from fastad.library.operands import (
 from fastad.library.python import as_float, as_int
 from fastad.library.ufuncs import RULES
 from fastad.primitives import elementwise as ew
+from fastad.primitives import special
 from fastad.primitives.control import while_loop
 from fastad.primitives.effects import check
 from fastad.primitives.reduction import reduce
@@ -57,11 +58,17 @@ def _hypot(first: Value, *rest: Value) -> Value:
     return functools.reduce(ew.hypot, rest, first) if rest else ew.absolute(first)
 
 
+def _lgamma(x: Value) -> Value:
+    # Unlike SciPy's, Python's is +inf at -inf.
+    return special.gammaln(ew.where(ew.equal(x, -math.inf), math.inf, x))
+
+
 _ONE, _TWO = range(1, 2), range(2, 3)
 # These give a number for any number. The others have a domain, or can overflow.
 _TOTAL: dict[str, Callable[..., Value]] = {
     **{"atan": ew.arctan, "asinh": ew.arcsinh, "tanh": ew.tanh, "cbrt": ew.cbrt},
     **{"fabs": ew.absolute, "isnan": ew.isnan, "isinf": ew.isinf, "isfinite": ew.isfinite},
+    **{"erf": special.erf, "erfc": special.erfc},
     "degrees": RULES[np.degrees],
     "radians": RULES[np.radians],
 }
@@ -70,6 +77,7 @@ _PARTIAL: dict[str, Callable[..., Value]] = {
     **{"log2": ew.log2, "log10": ew.log10, "log1p": ew.log1p},
     **{"sin": ew.sin, "cos": ew.cos, "tan": ew.tan, "asin": ew.arcsin, "acos": ew.arccos},
     **{"sinh": ew.sinh, "cosh": ew.cosh, "acosh": ew.arccosh, "atanh": ew.arctanh},
+    **{"gamma": special.gamma, "lgamma": _lgamma},
 }
 for _name, _rule in (_TOTAL | _PARTIAL).items():
     _twin(_name, _rule, _ONE, may_raise=_name in _PARTIAL)

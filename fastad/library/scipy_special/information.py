@@ -1,0 +1,80 @@
+"""Logits, entropies and products with logarithms, in which 0 log 0 is zero."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from fastad.capture.table import replaces
+from fastad.capture.tracer import Tracer
+from fastad.ir import Value
+from fastad.library.operands import as_array, is_numeric
+from fastad.library.ufuncs import implements
+from fastad.primitives import special
+from fastad.primitives.elementwise import scale, where
+from fastad.primitives.pointwise import Term
+
+
+def _formula(ufunc: np.ufunc) -> Callable[[Callable[..., Term]], Callable[..., Term]]:
+    def register(formula: Callable[..., Term]) -> Callable[..., Term]:
+        def rule(*operands: Value) -> Value:
+            return formula(*map(Term, operands)).value
+
+        implements(ufunc)(rule)
+        return formula
+
+    return register
+
+
+def _times_logarithm(x: Term, y: Term, logarithm: Term) -> Term:
+    """The product, which is zero at x = 0 unless y is NaN. Its slope in x is still the logarithm."""
+    # Only where x is zero may the strong zero hide a NaN.
+    return where((x == 0) & (y == y), scale(x, logarithm), x * logarithm)
+
+
+@_formula(scipy.special.xlogy)
+def xlogy(x: Term, y: Term) -> Term:
+    return _times_logarithm(x, y, np.log(y))
+
+
+@_formula(scipy.special.xlog1py)
+def xlog1py(x: Term, y: Term) -> Term:
+    return _times_logarithm(x, y, np.log1p(y))
+
+
+@_formula(scipy.special.entr)
+def entr(x: Term) -> Term:
+    return where(x < 0, -math.inf, 0 - xlogy(x, x))
+
+
+@_formula(scipy.special.rel_entr)
+def rel_entr(x: Term, y: Term) -> Term:
+    ratio, limits = x / y, np.finfo(x.value.dtype)
+    # The quotient is accurate unless it is near one, or its square, which slopes need, overflows.
+    is_moderate = (ratio > limits.tiny**0.25) & (ratio < limits.max**0.25)
+    far = where(is_moderate, np.log(ratio), np.log(x) - np.log(y))
+    logarithm = where((ratio > 0.5) & (ratio < 2), np.log1p((x - y) / y), far)
+    outside = (x < 0) | (y < 0)
+    value = where(outside, math.inf, _times_logarithm(x, y, logarithm))
+    return where(np.isnan(x) | np.isnan(y), math.nan, value)
+
+
+@_formula(scipy.special.logit)
+def logit(p: Term) -> Term:
+    # Near a half the two logarithms cancel.
+    return where(abs(p - 0.5) < 0.25, 2 * np.arctanh(2 * p - 1), np.log(p / (1 - p)))
+
+
+def softplus(x: Any, **options: Any) -> Any:
+    if not is_numeric(x):
+        return NotImplemented
+    array = as_array(x)
+    if options or array.dtype.kind != "f":
+        return np.logaddexp(0, array, **options)
+    return Tracer(special.softplus(array.value))
+
+
+if hasattr(scipy.special, "softplus"):  # From SciPy 1.15.
+    replaces(scipy.special.softplus)(softplus)
