@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import fastad.compiler.linalg
 import fastad.compiler.regions  # noqa: F401  (adds its rules)
+import fastad.compiler.sequences  # noqa: F401
 from fastad.compiler import tensors
 from fastad.compiler.contraction import contract
 from fastad.compiler.fusion import Obstacle

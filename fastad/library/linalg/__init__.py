@@ -1,0 +1,1 @@
+"""`np.linalg`, and what it shares with `scipy.linalg`."""
