@@ -54,10 +54,16 @@ polygamma: Special = Special(
     domain=POSITIVE,
     cost=60,
 )
+
+
+def trigamma(x: Term) -> Term:
+    return Term(polygamma(1, x.value))
+
+
 digamma = Special(
     "digamma",
     emit=gamma_family.digamma,
-    partials=lambda x, out: [Term(polygamma(1, x.value))],
+    partials=lambda x, out: [trigamma(x)],
     domain=POSITIVE,
     cost=80,
 )

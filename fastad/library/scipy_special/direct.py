@@ -13,7 +13,7 @@ from fastad.ir import FLOAT
 from fastad.library.operands import as_array, broadcast_values, is_numeric, value_as
 from fastad.library.ufuncs import apply, implements
 from fastad.primitives import elementwise as ew
-from fastad.primitives import special
+from fastad.primitives import special, special_incomplete  # noqa: F401  (fills the table)
 from fastad.primitives.effects import check
 from fastad.primitives.special_rules import SPECIAL
 

@@ -29,7 +29,7 @@ def _formula(ufunc: np.ufunc) -> Callable[[Callable[..., Term]], Callable[..., T
 
 
 def _times_logarithm(x: Term, y: Term, logarithm: Term) -> Term:
-    """The product, which is zero at x = 0 unless y is NaN. Its slope in x is still the logarithm."""
+    """The product, which is zero at x = 0 unless y is NaN, and keeps its slope in x there."""
     # Only where x is zero may the strong zero hide a NaN.
     return where((x == 0) & (y == y), scale(x, logarithm), x * logarithm)
 

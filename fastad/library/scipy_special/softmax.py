@@ -19,17 +19,17 @@ from fastad.library.operands import (
 from fastad.primitives.elementwise import scale
 
 
-def _finite_shift(largest: Tracer) -> Tracer:
+def _finite_shift(largest: Tracer) -> Any:
     """Any shift gives the same function, so it needs no derivative."""
     return np.where(np.isfinite(largest), held_constant(largest), 0)
 
 
-def _split_sum(gaps: Tracer, weights: Tracer | None, axis: Any) -> tuple[Tracer, Tracer]:
+def _split_sum(gaps: Tracer, weights: Any, axis: Any) -> tuple[Any, Any]:
     """Return the sum of weights * exp(gaps) in two parts: the weights where the gap is zero, and
     the rest, which keeps the digits of far smaller terms. The rest carries the whole derivative.
     """
     is_top = (gaps == 0).astype(gaps.dtype)
-    terms = np.exp(gaps)
+    terms: Any = np.exp(gaps)
     if weights is not None:
         is_top = is_top * held_constant(weights)
         terms = Tracer(scale(weights.value, terms.value))
@@ -52,11 +52,10 @@ def logsumexp(
     counted = exponents if weights is None else np.where(weights == 0, -np.inf, exponents)
     shift = _finite_shift(np.max(counted, axis, keepdims=True, initial=-np.inf))
     top, others = _split_sum(exponents - shift, weights, axis)
+    sign = np.sign(top + others)
     if weights is None:
-        sign = np.sign(top + others)
         result = shift + np.log1p(others + (top - 1))
     else:
-        sign = np.sign(top + others)
         size = sign * top + sign * others
         is_near_one = abs(size - 1) < 0.5
         result = shift + np.where(
