@@ -20,7 +20,7 @@ TOLERANCE = 2.0**-54
 
 @dataclass
 class Fit:
-    """P(x) is near `target` on `interval`. It is written in x - `centre`, or folded at `pivot`."""
+    """P(x) is near `target` on `interval`. Its variable is x, folded at any `pivot`, less `centre`."""
 
     name: str
     identity: str
@@ -33,12 +33,11 @@ class Fit:
 
     def variable(self, x):
         x = mp.mpf(x)
-        if self.pivot is None:
-            return x - self.centre
-        return 1 - 2 * self.pivot / (x + self.pivot)
+        return (x if self.pivot is None else 1 - 2 * self.pivot / (x + self.pivot)) - self.centre
 
     def argument(self, t):
-        return t + self.centre if self.pivot is None else self.pivot * (1 + t) / (1 - t)
+        t += self.centre
+        return t if self.pivot is None else self.pivot * (1 + t) / (1 - t)
 
 
 def of_root(function):
@@ -66,8 +65,64 @@ def stirling_rest(x):
     return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
 
 
+def dawson(x):
+    return mp.sqrt(mp.pi) / 2 * mp.exp(-x * x) * mp.erfi(x)
+
+
+def scaled_ei(x):
+    return x * mp.exp(-x) * mp.ei(x)
+
+
+def fresnel_envelope(x):
+    """g + i f, for the auxiliary functions f and g."""
+    rest = mp.mpc(0.5 - mp.fresnelc(x), 0.5 - mp.fresnels(x))
+    return rest * mp.expjpi(-x * x / 2)
+
+
+def bessel_fits(n: int) -> Iterator[Fit]:
+    """Near zero, the functions of order one have a factor x, and those of the second kind a pole."""
+    factor = "x " * n
+
+    def near(name, identity, function, end, size=None):
+        return Fit(name, identity, of_root(lambda x: function(x) / x**n), (0, end**2), size=size)
+
+    def k_rest(x):
+        return mp.besselk(n, x) + (-1) ** n * mp.log(x) * mp.besseli(n, x) - n / x
+
+    def y_rest(x):
+        return mp.bessely(n, x) - 2 / mp.pi * (mp.log(x) * mp.besselj(n, x) - n / x)
+
+    def envelope(x):
+        phase = mp.expj(-x) * mp.expjpi(mp.mpf(2 * n + 1) / 4)
+        return mp.mpc(mp.besselj(n, x), mp.bessely(n, x)) * phase * mp.sqrt(mp.pi * x / 2)
+
+    for name, end in ((f"I{n}", 20), (f"SHORT_I{n}", 1)):
+        yield near(name, f"i{n}(x) = {factor}P(x^2)", lambda x: mp.besseli(n, x), end, size=0.1)
+    yield Fit(
+        f"I{n}_TAIL",
+        f"i{n}e(x) = P(1 / x) / sqrt(x)",
+        lambda u: mp.besseli(n, 1 / u) * mp.exp(-1 / u) / mp.sqrt(u),
+        (0, 1 / 20),
+    )
+    yield near(f"K{n}", f"k{n}(x) = {factor}P(x^2) + singular terms", k_rest, 1)
+    yield Fit(
+        f"K{n}_TAIL",
+        f"k{n}e(x) = P(x) / sqrt(x)",
+        lambda x: mp.besselk(n, x) * mp.exp(x) * mp.sqrt(x),
+        (1, mp.inf),
+        pivot=2,
+        centre=0.375,
+    )
+    yield near(f"J{n}", f"j{n}(x) = {factor}P(x^2)", lambda x: mp.besselj(n, x), 3, size=0.1)
+    yield near(f"Y{n}", f"y{n}(x) = {factor}P(x^2) + singular terms", y_rest, 3, size=0.1)
+    waves = {"interval": (3, mp.inf), "pivot": 3, "centre": 0.5, "size": 1}
+    yield Fit(f"P{n}", f"Hankel's P of order {n}", lambda x: envelope(x).real, **waves)
+    yield Fit(f"Q{n}", f"x times Hankel's Q of order {n}", lambda x: x * envelope(x).imag, **waves)
+
+
 DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
-ROOTS = {"DIGAMMA_ROOT": DIGAMMA_ROOT}
+EXPI_ROOT = mp.findroot(mp.ei, 0.37)
+ROOTS = {"DIGAMMA_ROOT": DIGAMMA_ROOT, "EXPI_ROOT": EXPI_ROOT}
 
 FITS = [
     Fit(
@@ -116,6 +171,63 @@ FITS = [
         (2.6, 27.3),
         pivot=8,
     ),
+    Fit("DAWSON", "dawsn(x) = x P(x^2)", of_root(lambda x: dawson(x) / x), (0, 4), centre=2),
+    Fit("DAWSON_NEAR", "dawsn(x) = P(x) / x", lambda x: x * dawson(x), (2, 4), centre=3),
+    Fit("DAWSON_FAR", "dawsn(x) = P(x) / x", lambda x: x * dawson(x), (4, 7), centre=5.5),
+    Fit(
+        "DAWSON_TAIL",
+        "dawsn(x) = P(1 / x^2) / x",
+        of_inverse_root(lambda x: x * dawson(x)),
+        (0, 1 / 49),
+    ),
+    Fit("EXP1", "exp1(x) = P(x) - log(x)", lambda x: mp.e1(x) + mp.log(x), (0, 1), size=0.2),
+    Fit(
+        "EXP1_TAIL",
+        "exp1(x) = P(x) exp(-x) / x",
+        lambda x: scaled_ei(-x),
+        (1, mp.inf),
+        pivot=4,
+        centre=0.25,
+    ),
+    Fit(
+        "EXPI",
+        "expi(x) = log(x / root) + (x - root) P(x)",
+        lambda x: (mp.ei(x) - mp.log(x / EXPI_ROOT)) / (x - EXPI_ROOT),
+        (0, 8),
+    ),
+    Fit("EXPI_FAR", "expi(x) = P(x) exp(x) / x", scaled_ei, (8, 44), pivot=19),
+    Fit("EXPI_TAIL", "expi(x) = P(1 / x) exp(x) / x", lambda u: scaled_ei(1 / u), (0, 1 / 44)),
+    Fit(
+        "FRESNEL_SINE",
+        "S(x) = x^3 P(x^4)",
+        of_root(of_root(lambda x: mp.fresnels(x) / x**3)),
+        (0, 1.5**4),
+    ),
+    Fit(
+        "FRESNEL_COSINE",
+        "C(x) = x P(x^4)",
+        of_root(of_root(lambda x: mp.fresnelc(x) / x)),
+        (0, 1.5**4),
+    ),
+    Fit(
+        "FRESNEL_F",
+        "Fresnel's f(x) = P(x) / x",
+        lambda x: x * fresnel_envelope(x).imag,
+        (1.5, mp.inf),
+        pivot=1.5,
+        centre=0.5,
+    ),
+    Fit(
+        "FRESNEL_G",
+        "Fresnel's g(x) = P(x) / x^3",
+        lambda x: x**3 * fresnel_envelope(x).real,
+        (1.5, mp.inf),
+        pivot=1.5,
+        centre=0.5,
+        size=1,
+    ),
+    *bessel_fits(0),
+    *bessel_fits(1),
 ]
 
 
@@ -158,10 +270,10 @@ def lines() -> Iterator[str]:
         yield f"{fit.name} = Polynomial(\n    ("
         yield from numbers(polynomial(fit), 8)
         yield "    ),"
-        if fit.pivot is not None or fit.centre:
-            yield f"    pivot={fit.pivot}," if fit.pivot else f"    centre={fit.centre},"
+        options = {"pivot": fit.pivot, "centre": fit.centre}
+        yield from (f"    {name}={value}," for name, value in options.items() if value)
         yield ")"
-    yield "\n# The positive roots of functions, each as a rounded value and the rest."
+    yield "\n# Roots of functions, each as a rounded value and the rest."
     for name, root in ROOTS.items():
         yield f"{name} = {float(root)!r}, {float(root - float(root))!r}"
     yield "\n# The Bernoulli numbers B(2), B(4), and so on."

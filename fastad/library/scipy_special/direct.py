@@ -13,7 +13,12 @@ from fastad.ir import FLOAT
 from fastad.library.operands import as_array, broadcast_values, is_numeric, value_as
 from fastad.library.ufuncs import apply, implements
 from fastad.primitives import elementwise as ew
-from fastad.primitives import special, special_incomplete  # noqa: F401  (fills the table)
+from fastad.primitives import (  # noqa: F401  (each module fills the table)
+    special,
+    special_bessel,
+    special_incomplete,
+    special_integrals,
+)
 from fastad.primitives.effects import check
 from fastad.primitives.special_rules import SPECIAL
 
@@ -21,6 +26,9 @@ for _name, _primitive in SPECIAL.items():
     if isinstance(_ufunc := getattr(scipy.special, _name, None), np.ufunc):
         implements(_ufunc)(_primitive)
 
+implements(scipy.special.fresnel)(
+    lambda x: (special_integrals.fresnel_sine(x), special_integrals.fresnel_cosine(x))
+)
 implements(scipy.special.expit)(special.sigmoid)
 implements(scipy.special.log_expit)(lambda x: ew.negative(special.softplus(ew.negative(x))))
 

@@ -16,7 +16,7 @@ from fastad_kernels.vector import Emitter, Vector
 
 @dataclass(frozen=True)
 class Polynomial:
-    """A polynomial in x - centre or, with a pivot, in (x - pivot) / (x + pivot)."""
+    """A polynomial in t - centre, where t is x or, with a pivot, (x - pivot) / (x + pivot)."""
 
     coefficients: Sequence[float]
     pivot: float | None = None
@@ -25,7 +25,7 @@ class Polynomial:
     def __call__(self, x: Vector) -> Vector:
         if self.pivot is not None:
             # Written so that infinity folds to one.
-            x = (1 / (x + self.pivot)).multiply_add(-2 * self.pivot, 1)
+            x = (1 / (x + self.pivot)).multiply_add(-2 * self.pivot, 1 - self.centre)
         elif self.centre:
             x = x - self.centre
         return polynomial(x, {64: self.coefficients})
@@ -44,6 +44,18 @@ def in_double(emit: Emitter) -> Emitter:
 def patched(usual: Vector, condition: Vector, repair: Callable[[], Vector]) -> Vector:
     """`usual`, but `repair()` where the condition holds. That runs only if some lane needs it."""
     return condition.rarely(lambda: [repair()], usual)[0]
+
+
+def piecewise(x: Vector, *pieces: Any) -> Vector:
+    """Given `first, bound, second, bound, third`, call the one whose interval holds x.
+
+    Each bound starts an interval. A piece runs only if some lane needs it, and NaN needs none.
+    """
+    bounds, result = pieces[1::2], x
+    for index, piece in enumerate(pieces[::2]):
+        above = x >= (bounds[index - 1] if index else -np.inf)
+        result = patched(result, above & (x < bounds[index]) if bounds[index:] else above, piece)
+    return result
 
 
 def repeat(active: Vector, step: Callable[..., Sequence[Any]], *state: Vector) -> list[Vector]:
