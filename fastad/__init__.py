@@ -1,6 +1,6 @@
 """Compiled forward and reverse derivatives of unchanged NumPy code.
 
-The names in `__all__` are the public interface. The subpackages are internal.
+The names in `__all__` and `fastad.ops` are the public interface. The subpackages are internal.
 """
 
 from fastad.api.checking import check_grads
@@ -49,6 +49,17 @@ __all__ = [
     "vmap",
 ]
 
+_SUBMODULES = ("ops",)
+
+
+def __getattr__(name: str) -> object:
+    """Load a public submodule on first use."""
+    import importlib
+
+    if name not in _SUBMODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")
+
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_SUBMODULES, "__version__"]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import fastad.compiler.linalg
+import fastad.compiler.linalg_decompose
 import fastad.compiler.regions  # noqa: F401  (adds its rules)
 import fastad.compiler.sequences  # noqa: F401
 from fastad.compiler import tensors
