@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import scipy.special
 
 import fastad.library  # noqa: F401  (fills the table)
 from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, PROPERTIES, replacement_for
+from fastad.library.scipy_stats.univariate import FAMILIES
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
 # Leaving out what later versions of NumPy lack makes the page the same under each.
@@ -47,6 +49,28 @@ that `where` leaves out are zero.
 All of Python's operators work, in place too, and so do reads and writes by basic, integer-array
 and boolean-mask indices.
 
+## `scipy.special`
+
+| Kind | Names |
+|---|---|
+{special}
+
+`softplus` works too, where SciPy has it. `polygamma` and `zeta` have no derivative in their first
+argument, and `zeta` without `q` is called back. [Accuracy](accuracy.md) has the measured errors.
+
+## `scipy.stats`
+
+| Methods | Distributions |
+|---|---|
+{stats}
+| pdf, logpdf | `dirichlet` `multivariate_normal` |
+
+Frozen forms work too, whether they are made inside the function or outside it. Each method is
+differentiable in its shapes, `loc`, `scale` and point, except in counts and a count's `loc`.
+Outside the support the derivative is zero, and within it an invalid parameter makes it NaN. Other
+methods and distributions are called back, as is `multivariate_normal` with a `Covariance` object. A
+singular covariance cannot be differentiated.
+
 ## Python
 
 | Module | Names |
@@ -64,6 +88,8 @@ through the operators and iteration.
 | Arithmetic on a Python `int` that changes between calls | Raises `OverflowError` past 64 bits. |
 | `min`, `max` of scalars | Choose without branching, so the result has the operands' common type: `max(x, 0)` is a float if `x` is. |
 | `round(x, n)` of a Python float | Calls back into Python, to round as Python does. `np.round` is compiled. |
+| `np.argsort`, `np.sort`, `np.median` | Call NumPy to find the order, which ends a fusion. |
+| `np.bincount` | The result's length is a size, so a new largest value costs a new trace unless `minlength` covers it. Under `vmap`, a `minlength` that is given must cover every value. |
 | `np.errstate` | Has no effect, even with `"raise"`. It is refused if the error could be caught or would go to a handler. |
 | `np.vectorize`, `np.apply_along_axis` | Trace the function once for all rows. One that branches on a row's value or keeps state is traced for each row, which is slow for long arrays. A write to a row is refused. |
 | `np.piecewise` | Gives each function its selected elements, as NumPy does. `np.where` and `np.select` fuse better. |
@@ -117,6 +143,19 @@ def numpy_groups() -> dict[str, Iterable[str]]:
     }
 
 
+def special_groups() -> dict[str, Iterable[str]]:
+    names = [name for name in replaced_names(scipy.special) if name != "softplus"]
+    ufuncs = [name for name in names if isinstance(getattr(scipy.special, name), np.ufunc)]
+    return {"Elementwise ufuncs": ufuncs, "Other functions": set(names) - set(ufuncs)}
+
+
+def distribution_groups() -> dict[str, Iterable[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, family in FAMILIES.items():
+        groups.setdefault(", ".join(family.methods), []).append(name)
+    return dict(groups)
+
+
 def page() -> str:
     def on_arrays(names: Iterable[str]) -> list[str]:
         return [name for name in names if not name.startswith("_") and hasattr(np.ndarray, name)]
@@ -125,6 +164,8 @@ def page() -> str:
     return TEMPLATE.format(
         numpy=rows(numpy_groups()),
         arrays=rows({"Methods": on_arrays(METHODS), "Attributes": on_arrays(attributes)}),
+        special=rows(special_groups()),
+        stats=rows(distribution_groups()),
         python=rows({"`math`": replaced_names(math), "Builtins": replaced_names(builtins)}),
     )
 

@@ -20,7 +20,7 @@ TOLERANCE = 2.0**-54
 
 @dataclass
 class Fit:
-    """P(x) is near `target` on `interval`. Its variable is x, folded at any `pivot`, less `centre`."""
+    """P(x) is near `target` on `interval`. It is in x, folded at any `pivot`, less `centre`."""
 
     name: str
     identity: str
@@ -80,7 +80,7 @@ def fresnel_envelope(x):
 
 
 def bessel_fits(n: int) -> Iterator[Fit]:
-    """Near zero, the functions of order one have a factor x, and those of the second kind a pole."""
+    """Near zero, order one has a factor x, and the second kinds have singular terms."""
     factor = "x " * n
 
     def near(name, identity, function, end, size=None):

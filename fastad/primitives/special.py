@@ -34,6 +34,21 @@ softplus = Elementwise(
 )
 
 
+def _log_ratio(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    excess = np.abs(x - y) / np.minimum(x, y)
+    return np.where(excess < np.inf, np.copysign(np.log1p(excess), x - y), np.log(x) - np.log(y))
+
+
+log_ratio = Special(
+    "log_ratio",
+    _log_ratio,
+    emit=logistic.log_ratio,
+    partials=lambda x, y, out: [1 / x, -1 / y],
+    domain=POSITIVE,
+    cost=55,
+)
+
+
 # The gamma function
 
 
@@ -112,7 +127,11 @@ def _log_ndtr_slope(x: np.ndarray) -> np.ndarray:
 
 
 def _log_ndtr_curvature(x: Term, slope: Term) -> Term:
-    far = np.square(slope / x) * series(-1 / x / x, ODD_FACTORIALS)
+    # The slope is -x over the series of (2k - 1)!! (-1 / x^2)^k. These terms are its reciprocal's.
+    terms = [1.0]
+    for _ in ODD_FACTORIALS:
+        terms.append(-sum(a * b for a, b in zip(ODD_FACTORIALS, reversed(terms), strict=False)))
+    far = series(-1 / x / x, [(1 - 2 * k) * term for k, term in enumerate(terms)])
     return -where(x < -SERIES_FROM * math.sqrt(2), far, slope * (x + slope))
 
 

@@ -33,7 +33,7 @@ def _chirp_angle(x: np.ndarray) -> np.ndarray:
     spread = wide * (2.0**27 + 1)
     high = spread - (spread - wide)
     low = wide - high
-    return math.pi * sum(np.fmod(part, 2) for part in (high * high / 2, high * low, low * low / 2))
+    return math.pi * np.fmod([high * high / 2, high * low, low * low / 2], 2).sum(axis=0)
 
 
 dawsn = Special(
@@ -49,7 +49,7 @@ expi = Special(
 exp1 = Special(
     "exp1",
     emit=integrals.exp1,
-    partials=lambda x, out: [_exp_over_argument(-x)],
+    partials=lambda x, out: [_exp_over_argument(-where(x < 0, x * math.nan, x))],
     domain=POSITIVE,
     cost=120,
 )

@@ -51,20 +51,15 @@ def entr(x: Term) -> Term:
 
 @_formula(scipy.special.rel_entr)
 def rel_entr(x: Term, y: Term) -> Term:
-    ratio, limits = x / y, np.finfo(x.value.dtype)
-    # The quotient is accurate unless it is near one, or its square, which slopes need, overflows.
-    is_moderate = (ratio > limits.tiny**0.25) & (ratio < limits.max**0.25)
-    far = where(is_moderate, np.log(ratio), np.log(x) - np.log(y))
-    logarithm = where((ratio > 0.5) & (ratio < 2), np.log1p((x - y) / y), far)
     outside = (x < 0) | (y < 0)
-    value = where(outside, math.inf, _times_logarithm(x, y, logarithm))
+    value = where(outside, math.inf, _times_logarithm(x, y, special.log_ratio(x, y)))
     return where(np.isnan(x) | np.isnan(y), math.nan, value)
 
 
 @_formula(scipy.special.logit)
 def logit(p: Term) -> Term:
     # Near a half the two logarithms cancel.
-    return where(abs(p - 0.5) < 0.25, 2 * np.arctanh(2 * p - 1), np.log(p / (1 - p)))
+    return where(abs(p - 0.5) < 0.25, 2 * np.arctanh(2 * p - 1), np.log(p) - np.log1p(-p))
 
 
 def softplus(x: Any, **options: Any) -> Any:

@@ -28,12 +28,12 @@ def _split_sum(gaps: Tracer, weights: Any, axis: Any) -> tuple[Any, Any]:
     """Return the sum of weights * exp(gaps) in two parts: the weights where the gap is zero, and
     the rest, which keeps the digits of far smaller terms. The rest carries the whole derivative.
     """
-    is_top = (gaps == 0).astype(gaps.dtype)
+    leading = (gaps == 0).astype(gaps.dtype)
     terms: Any = np.exp(gaps)
     if weights is not None:
-        is_top = is_top * held_constant(weights)
+        leading = np.where((gaps == 0) & np.isfinite(weights), held_constant(weights), 0)
         terms = Tracer(scale(weights.value, terms.value))
-    return np.sum(is_top, axis, keepdims=True), np.sum(terms - is_top, axis, keepdims=True)
+    return np.sum(leading, axis, keepdims=True), np.sum(terms - leading, axis, keepdims=True)
 
 
 @replaces(scipy.special.logsumexp)

@@ -60,11 +60,7 @@ def _gamma_tail(a: Jet, x: Jet, upper: bool, inside: Any) -> Jet:
         return where(below, top, (a - k) * k), where(below, bottom, -gap + (2 * k + 1))
 
     def series() -> Jet:
-        def step(k: Any, power: Jet) -> list[Jet]:
-            power = power * (-x.value / k)
-            return [power / (a + k), power]
-
-        total = jets.summed(inside & by_series, step, a.like(0), a.like(1))
+        total = jets.shifted_series(inside & by_series, a, lambda k: -x.value / k)
         log_lower = a * jets.log(x) - log_rising(a.like(1), a) + jets.log1p(a * total)
         return _tail_or_rest(log_lower, by_series if upper else ~by_series)
 
@@ -114,11 +110,7 @@ def _beta_tail(a: Jet, b: Jet, x: Jet, y: Jet, upper: bool, inside: Any) -> Jet:
         return top, share + k + (a + k) / (a + (2 * k + 1)) * (gap + (y + 1) * k)
 
     def series() -> Jet:
-        def step(k: Any, power: Jet) -> list[Jet]:
-            power = power * ((b - k) * (-x.value / k))
-            return [power / (a + k), power]
-
-        total = jets.summed(inside & by_series, step, a.like(0), a.like(1))
+        total = jets.shifted_series(inside & by_series, a, lambda k: (b - k) * (-x.value / k))
         scale = log_rising(b, a) - log_rising(a.like(1), a)
         return _tail_or_rest(a * jets.log(x) + scale + jets.log1p(a * total), wants_rest)
 

@@ -156,34 +156,48 @@ def patched(usual: Jet, condition: Any, repair: Callable[[], Jet]) -> Jet:
 MOST_TERMS = 2**22
 
 
-def summed(active: Any, step: Callable[..., Sequence[Jet]], total: Jet, *state: Jet) -> Jet:
-    """Add to `total` each `term, *state = step(k, *state)` for k from 1, until nothing changes.
+def _limit(active: Any, step: Callable[..., Sequence[Jet]], *state: Jet) -> Jet:
+    """Run `change, *state = step(k, *state)` for k from 1, until the first of the state settles.
 
-    The result is NaN if it is still changing after `MOST_TERMS`.
+    The result is that, or NaN if it is still changing after `MOST_TERMS`.
     """
+    model = state[0]
 
     def advance(k: Any, *terms: Any) -> list[Any]:
-        before, *current = _regrouped(terms, total)
-        term, *following = step(k, *current)
-        after = before + term
-        changes = (abs(x) > abs(after.terms[p]) * 2.0**-55 for p, x in term.terms.items())
-        going = functools.reduce(operator.or_, changes) & (k < MOST_TERMS)
-        return [going, k + 1, *_flattened([after, *following])]
+        change, *after = step(k, *_regrouped(terms, model))
+        moving = (abs(x) > abs(after[0].terms[p]) * 2.0**-55 for p, x in change.terms.items())
+        going = functools.reduce(operator.or_, moving) & (k < MOST_TERMS)
+        return [going, k + 1, *_flattened(after)]
 
-    repeat = backend(active).repeat
-    k, *terms = repeat(active, advance, total.like(1).value, *_flattened([total, *state]))
-    return _regrouped(terms, total)[0] * where(k > MOST_TERMS, math.nan, total.like(1))
+    k, *terms = backend(active).repeat(active, advance, model.like(1).value, *_flattened(state))
+    return _regrouped(terms, model)[0] * where(k > MOST_TERMS, math.nan, model.like(1))
+
+
+def shifted_series(active: Any, shift: Jet, factor: Callable[[Any], Any]) -> Jet:
+    """The sum over k >= 1 of factor(1) ... factor(k) / (shift + k)."""
+
+    def step(k: Any, total: Jet, product: Jet) -> list[Jet]:
+        product = product * factor(k)
+        term = product / (shift + k)
+        return [term, total + term, product]
+
+    return _limit(active, step, shift.like(0), shift.like(1))
 
 
 def continued_fraction(active: Any, first: Jet, link: Callable[[Any], tuple[Jet, Jet]]) -> Jet:
-    """first + a(1) / (b(1) + a(2) / (b(2) + ...)) for `a, b = link(k)`, by Steed's method."""
+    """first + a(1) / (b(1) + a(2) / (b(2) + ...)) for `a, b = link(k)`.
 
-    def step(k: Any, term: Jet, ratio: Jet) -> list[Jet]:
+    Each convergent is a weighted mean of the two before. A sum of the changes would cancel.
+    """
+
+    def step(k: Any, latest: Jet, earlier: Jet, change: Jet, ratio: Jet) -> list[Jet]:
         top, bottom = link(k + 1)
         share = top * ratio
         ratio = 1 / (bottom + share)
-        term = -(term * (share * ratio))
-        return [term, term, ratio]
+        weight = share * ratio
+        change = -(change * weight)
+        mean = latest * (bottom * ratio) + earlier * weight
+        return [change, mean, latest, change, ratio]
 
     top, bottom = link(first.like(1).value)
-    return summed(active, step, first + top / bottom, top / bottom, 1 / bottom)
+    return _limit(active, step, first + top / bottom, first, top / bottom, 1 / bottom)
