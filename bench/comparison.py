@@ -14,6 +14,8 @@ def compare(group: str, index: int, pythons: dict[str, str], directions: int, ro
     results, failures, timers = {}, {}, {}
     with ExitStack() as workers:
         for method, python in pythons.items():
+            if not GROUPS[group][index].suits(method):
+                continue
             try:
                 starting = worker.started(python, method, group, index, directions)
                 report, timers[method] = workers.enter_context(starting)

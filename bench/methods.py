@@ -76,15 +76,16 @@ def _by_formula(formula):
     return build
 
 
-def _rebound(f, namespace):
-    return types.FunctionType(f.__code__, {**f.__globals__, "np": namespace})
+def _rebound(f, namespace, **others):
+    return types.FunctionType(f.__code__, {**f.__globals__, "np": namespace, **others})
 
 
 def _jax(f, args, coordinates):
     import jax
+    from jax.scipy import special, stats
 
     jax.config.update("jax_enable_x64", True)
-    compiled = jax.jit(jax.value_and_grad(_rebound(f, jax.numpy)))
+    compiled = jax.jit(jax.value_and_grad(_rebound(f, jax.numpy, special=special, stats=stats)))
     data = [jax.numpy.asarray(a) for a in args[1:]]
     return lambda x: tuple(map(np.asarray, compiled(x, *data)))
 

@@ -1,5 +1,6 @@
 """The objectives at their timed sizes. Lengths are odd on purpose, to leave vector tails."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -22,10 +23,28 @@ class Problem:
     def arguments(self) -> tuple:
         return self.draw(np.random.default_rng(0))
 
+    def suits(self, method: str) -> bool:
+        """Whether a method can run the objective's text."""
+        return True
+
     def reference(self, *args: np.ndarray) -> tuple[np.longdouble, np.ndarray]:
         """Return the value and the gradient in long double, to resolve float64's last digits."""
         wide = [a.astype(np.longdouble) if a.dtype.kind == "f" else a for a in args]
         return self.function(*wide), getattr(references, self.name)(*wide)
+
+
+class Likelihood(Problem):
+    """An objective written with SciPy's functions, which take no long double or complex number."""
+
+    @property
+    def function(self) -> Callable:
+        return getattr(importlib.import_module("bench.likelihoods"), self.name)
+
+    def reference(self, *args: np.ndarray) -> tuple[np.longdouble, np.ndarray]:
+        return self.function(*args), getattr(references, self.name)(*args)
+
+    def suits(self, method: str) -> bool:
+        return method not in ("complex_step", "torch", "pytensor")
 
 
 def mixture(n):
@@ -78,6 +97,24 @@ def perceptron(n, width):
     )
 
 
+def _regression(name, n, d, observe):
+    def draw(r):
+        X, truth = r.normal(size=(n, d)), r.normal(0, 0.3, d)
+        return r.normal(0, 0.1, d + 1), X, observe(r, X @ truth) * 1.0
+
+    return Likelihood(name, draw)
+
+
+def censored_regression(n, d):
+    return _regression("censored_regression", n, d, lambda r, z: np.maximum(r.normal(z), 0))
+
+
+def negative_binomial(n, d):
+    return _regression(
+        "negative_binomial", n, d, lambda r, z: r.negative_binomial(2, 2 / (2 + np.exp(1 + z)))
+    )
+
+
 GROUPS = {
     "large": [
         mixture(1_000_003),
@@ -89,6 +126,8 @@ GROUPS = {
         random_effects(1_000_003, 1000),
         cluster_mixture(20_003, 20),
         perceptron(4001, 128),
+        censored_regression(200_003, 10),
+        negative_binomial(200_003, 10),
     ],
     "small": [
         mixture(101),

@@ -75,3 +75,21 @@ def perceptron(p, X, Y):
     hidden = np.tanh(X @ p[:64])
     miss = 2 * (hidden @ p[64:].T - Y)
     return np.concatenate([X.T @ (miss @ p[64:] * (1 - hidden**2)), miss.T @ hidden])
+
+
+def censored_regression(p, X, y):
+    from scipy.special import erfcx
+
+    sigma = np.exp(p[-1])
+    z = (y - X @ p[:-1]) / sigma
+    # The slope of each row's term in z. A censored row's is the inverse Mills ratio.
+    slope = np.where(y > 0, z, -np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))).astype(np.longdouble)
+    return np.append(-(slope @ X) / sigma, np.sum((y > 0) - slope * z))
+
+
+def negative_binomial(p, X, y):
+    mean, size = np.exp(X @ p[:-1].astype(np.longdouble)), np.exp(np.longdouble(p[-1]))
+    miss = (mean - y) / (size + mean)
+    # For a whole y, digamma(y + size) - digamma(size) is a sum of y reciprocals.
+    gaps = np.cumsum(np.append(0, 1 / (size + np.arange(y.max()))))[y.astype(int)]
+    return size * np.append(miss @ X, np.sum(np.log1p(mean / size) - miss - gaps))

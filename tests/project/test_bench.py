@@ -24,6 +24,7 @@ TINY = [
     problems.cluster_mixture(7, 2),
     problems.perceptron(5, 2),
 ]
+LIKELIHOODS = [problems.censored_regression(9, 3), problems.negative_binomial(9, 3)]
 
 
 def run_bench(*options):
@@ -74,9 +75,15 @@ def test_gradient_on_paper_matches_the_complex_step(problem):
     assert trial.Trial(METHODS["complex_step"], problem, directions=1000).error < 1e-13
 
 
+@pytest.mark.parametrize("problem", LIKELIHOODS, ids=lambda problem: problem.name)
+def test_likelihood_matches_its_gradient_on_paper(problem):
+    assert trial.Trial(METHODS["central_differences"], problem, directions=1000).error < 1e-8
+    assert trial.Trial(METHODS["fastad_reverse"], problem, directions=1000).error < 1e-13
+
+
 def test_every_timed_objective_has_a_tiny_case():
     timed = {problem.name for group in problems.GROUPS.values() for problem in group}
-    assert timed == {problem.name for problem in TINY}
+    assert timed == {problem.name for problem in TINY + LIKELIHOODS}
 
 
 def exact(f, x):
