@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import scipy.linalg
+import scipy.spatial.distance
 import scipy.special
 
 import fastad.library  # noqa: F401  (fills the table)
@@ -48,6 +50,35 @@ that `where` leaves out are zero.
 
 All of Python's operators work, in place too, and so do reads and writes by basic, integer-array
 and boolean-mask indices.
+
+## Linear algebra
+
+| Module | Names |
+|---|---|
+{linalg}
+
+These and `np.linalg` take real matrices, or stacks of them, and factorise in float64. Up to 6 by 6,
+solves, inverses, determinants and Cholesky factors are straight-line code that fuses. Larger ones,
+and every `qr`, `eigh` and `svd`, call LAPACK from the compiled program.
+
+A SciPy sparse matrix multiplies a dense vector or matrix from either side. Its elements are read on
+each call and have no derivative, and a new number of them costs a new trace.
+
+Some options are called back, and so have no derivative: `qr` with `pivoting`, `lwork` or raw
+reflectors, `eigh` with `subset_by_value`, `svd` for the vectors with `hermitian`, and `lstsq` with
+`"gelsy"`. So is any metric but `braycurtis`, `canberra`, `chebyshev`, `cityblock`, `correlation`,
+`cosine`, `euclidean`, `mahalanobis`, `minkowski`, `seuclidean` and `sqeuclidean`.
+
+| Case | Result |
+|---|---|
+| A function that reads one triangle | The derivative in the other triangle is zero. |
+| `det` of a singular matrix | First and second derivatives are right. |
+| Eigenvalues or singular values that repeat, to rounding | The values have first derivatives. Their vectors' derivatives are NaN, and a second derivative may be. |
+| The extra columns of a full Q, U or V | One has a derivative. With several, it is NaN. |
+| `pinv`, `lstsq` | The derivative is that at constant rank. |
+| `scipy.linalg.lstsq` of a tall matrix below full rank | For a vector or a stack the residues are NaN, where SciPy's are empty. |
+| `eigh` of a matrix that is not finite, and `svd` of one with an infinity | Every result is NaN. |
+| `overwrite_a`, `overwrite_b` | The argument is left as it was. |
 
 ## `scipy.special`
 
@@ -164,6 +195,12 @@ def page() -> str:
     return TEMPLATE.format(
         numpy=rows(numpy_groups()),
         arrays=rows({"Methods": on_arrays(METHODS), "Attributes": on_arrays(attributes)}),
+        linalg=rows(
+            {
+                "`scipy.linalg`": replaced_names(scipy.linalg),
+                "`scipy.spatial.distance`": replaced_names(scipy.spatial.distance),
+            }
+        ),
         special=rows(special_groups()),
         stats=rows(distribution_groups()),
         python=rows({"`math`": replaced_names(math), "Builtins": replaced_names(builtins)}),

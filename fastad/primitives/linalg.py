@@ -17,16 +17,24 @@ from fastad.ir import FLOAT, ArrayType, Extent, Primitive, Value, bind
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.indexing import concatenate
-from fastad.primitives.linalg_matrices import flipped, lower_triangle, product, rows
+from fastad.primitives.linalg_matrices import (
+    flipped,
+    lower_triangle,
+    mirrored,
+    on_diagonal,
+    product,
+    rows,
+)
 from fastad.primitives.rules import Accumulator, Batched, NotLinear
 from fastad.primitives.shape import full, move_axis, reshape, with_batch_axis
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`tangent(out, *sources, *their_tangents)` gives the tangent of a derived value."""
+    """`tangent(out, *sources, *their_tangents, **options)` gives a derived value's tangent."""
 
     tangent: Callable[..., Value | None]
+    options: tuple[tuple[str, Any], ...]
 
     def __str__(self) -> str:
         return self.tangent.__name__.strip("_")
@@ -34,7 +42,7 @@ class Rule:
 
 def _jvp_derived(primals: list[Value], tangents: list[Any], out: Value, rule: Rule) -> Value | None:
     assert tangents[0] is None, "a derived value has no other derivative"
-    return rule.tangent(out, *primals[1:], *tangents[1:])
+    return rule.tangent(out, *primals[1:], *tangents[1:], **dict(rule.options))
 
 
 DERIVED: Primitive = Primitive(
@@ -48,12 +56,14 @@ DERIVED: Primitive = Primitive(
 )
 
 
-def derived(x: Value, tangent: Callable[..., Value | None], *sources: Value) -> Value:
+def derived(
+    x: Value, tangent: Callable[..., Value | None], *sources: Value, **options: Any
+) -> Value:
     """Give `x`, which has no derivative, one with respect to the sources that it came from.
 
     Unlike a custom rule, `tangent` runs anew for each order. It must accept more stacking axes.
     """
-    return bind(DERIVED, x, *sources, rule=Rule(tangent))
+    return bind(DERIVED, x, *sources, rule=Rule(tangent, tuple(options.items())))
 
 
 def lapack() -> Any:
@@ -71,7 +81,7 @@ def stackable(name: str, infer: Callable[..., Any], one: Callable[..., np.ndarra
         return np.reshape(results, a.shape[:-2] + shape)
 
     primitive = Primitive(name, infer, evaluate)
-    primitive.batch = lambda size, a, **params: bind(primitive, a.value, **params)
+    primitive.batch = lambda size, a, /, **params: bind(primitive, a.value, **params)
     return primitive
 
 
@@ -124,6 +134,17 @@ class Form(enum.Enum):
 
     def __str__(self) -> str:
         return self.value
+
+
+def _cholesky_tangent(factor: Value, a: Value, da: Value) -> Value:
+    half = solve(factor, mirrored(da), Form.LOWER, strong=True)
+    whole = solve(factor, flipped(half), Form.LOWER, strong=True)
+    lower = ew.where(on_diagonal(a.shape), ew.scale(whole, 0.5), lower_triangle(whole))
+    return lower_triangle(product(factor, lower))
+
+
+def cholesky(a: Value) -> Value:
+    return derived(bind(CHOLESKY, a), _cholesky_tangent, a)
 
 
 def _infer_solve(matrix: Value, b: Value, form: Form, transposed: bool, strong: bool) -> ArrayType:

@@ -17,10 +17,12 @@ from fastad.primitives.linalg_matrices import (
     per_column,
     per_matrix,
     per_row,
+    product,
     rows,
 )
+from fastad.primitives.linalg_orthogonal import Svd
 from fastad.primitives.reduction import reduce
-from fastad.primitives.shape import full, iota, reshape
+from fastad.primitives.shape import broadcast, full, iota, reshape
 
 
 def pivots_of(factors: Value) -> Value:
@@ -39,11 +41,7 @@ def _signed(factors: Value, pivots: Value) -> Value:
 
 
 def _sign(pivots: Value) -> Value:
-    return reduce(
-        ew.where(ew.less(pivots, 0), -1, full(pivots.shape, 1, pivots.dtype)),
-        [pivots.ndim - 1],
-        "multiply",
-    )
+    return reduce(ew.copysign(1, pivots), [pivots.ndim - 1], "multiply")
 
 
 def _log_size(pivots: Value) -> Value:
@@ -127,11 +125,20 @@ def _det_tangent(out: Value, a: Value, da: Value) -> Value:
 
 
 def _cofactors_tangent(out: Value, a: Value, da: Value) -> Value:
-    inverse = solve(lu(a), identity_like(a), Form.LU)
-    from fastad.primitives.linalg_matrices import product
-
-    trace = per_matrix(_inner(da, flipped(inverse)), a.shape)
-    return ew.subtract(ew.scale(trace, out), product(out, flipped(da), flipped(inverse)))
+    """Work in the basis of the singular vectors, where no inverse is needed."""
+    svd = Svd()
+    u, s, v = svd.left(a), svd.values(a), svd.right(a)
+    n, rank = a.shape[-1], a.ndim
+    cube = (*a.shape, n)
+    i, j, k = (iota(cube, axis) for axis in range(rank - 2, rank + 1))
+    is_left_out = ew.bitwise_or(ew.equal(k, i), ew.equal(k, j))
+    terms = ew.where(is_left_out, 1, broadcast(s, cube, (*range(rank - 2), rank)))
+    others = ew.where(on_diagonal(a.shape), 0, reduce(terms, [rank], "multiply"))
+    change = product(flipped(u), da, v)
+    own = reduce(ew.scale(others, per_column(diagonal(change), n)), [rank - 1])
+    crossed = ew.negative(ew.scale(others, flipped(change)))
+    rotated = product(u, ew.where(on_diagonal(a.shape), per_row(own, n), crossed), flipped(v))
+    return ew.scale(rotated, per_matrix(slogdet(product(u, flipped(v)))[0], a.shape))
 
 
 def det(a: Value) -> Value:

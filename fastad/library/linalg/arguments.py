@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -17,6 +18,9 @@ from fastad.primitives import elementwise as ew
 from fastad.primitives.shape import reshape
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# The module with the named tuples that `np.linalg` returns, which have no public home.
+RESULT_TYPES: Any = importlib.import_module("numpy.linalg._linalg")
 
 
 def _is_complex(x: Any) -> bool:

@@ -63,7 +63,7 @@ def _of_matrices(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
             return reductions.sum(np.linalg.svdvals(x), -1)
     elif abs(order) in (1, 2, np.inf):
         if abs(order) == 2:
-            sizes = np.linalg.svdvals(x)
+            sizes: Any = np.linalg.svdvals(x)
         else:
             sizes = reductions.sum(abs(x), -2 if abs(order) == 1 else -1)
         return np.max(sizes, -1, initial=0) if order > 0 else np.min(sizes, -1)

@@ -1,4 +1,4 @@
-"""Square systems: solves, inverses, determinants, Cholesky factors and powers."""
+"""Square systems: solves, inverses, determinants and powers."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 from fastad.capture.tracer import Tracer
 from fastad.ir import Value
 from fastad.library.linalg.arguments import (
+    RESULT_TYPES,
     in_double,
     replaces_real,
     result,
@@ -26,8 +27,6 @@ from fastad.primitives.effects import check
 from fastad.primitives.linalg import Form
 from fastad.primitives.linalg_matrices import identity_like
 from fastad.primitives.shape import reshape
-
-SlogdetResult = np.linalg._linalg.SlogdetResult  # type: ignore[attr-defined]
 
 
 def regular_factors(a: Value) -> Value:
@@ -55,7 +54,7 @@ def solve_for(matrix: Value, b: Value, solver: Callable[[Value, Value], Value]) 
 
 
 def solve_general(a: Value, b: Value) -> Value:
-    return solve_for(regular_factors(a), b, lambda *pair: linalg.solve(*pair, Form.LU))
+    return solve_for(regular_factors(a), b, lambda m, x: linalg.solve(m, x, Form.LU))
 
 
 @replaces_real(np.linalg.solve)
@@ -77,7 +76,7 @@ def det(a: Any) -> Tracer:
 @replaces_real(np.linalg.slogdet)
 def slogdet(a: Any) -> tuple[Tracer, Tracer]:
     parts = linalg_determinants.slogdet(square_matrices(a))
-    return SlogdetResult(*(result(part, result_dtype(a)) for part in parts))
+    return RESULT_TYPES.SlogdetResult(*(result(part, result_dtype(a)) for part in parts))
 
 
 @replaces_real(np.linalg.matrix_power)
