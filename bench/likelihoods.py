@@ -1,11 +1,11 @@
-"""The timed functions that call `scipy.stats` and `scipy.special`.
+"""The timed functions that call `scipy.stats`, `scipy.special` and `scipy.linalg`.
 
 JAX runs this same text with those names bound to its own modules. The functions are kept apart
 from the other objectives, so that those are timed without importing `scipy.stats`.
 """
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 
 def censored_regression(p, X, y):
@@ -21,3 +21,11 @@ def negative_binomial(p, X, y):
     return -np.sum(
         ways + size * np.log(size / (size + mean)) + special.xlogy(y, mean / (size + mean))
     )
+
+
+def gaussian_process(p, X, y):
+    scaled = X * np.exp(-p[2:])
+    distances = np.sum((scaled[:, None, :] - scaled[None, :, :]) ** 2, axis=2)
+    covariance = np.exp(p[0] - 0.5 * distances) + np.exp(p[1]) * np.eye(len(y))
+    factor = linalg.cholesky(covariance, lower=True)
+    return 0.5 * y @ linalg.cho_solve((factor, True), y) + np.sum(np.log(np.diag(factor)))

@@ -82,10 +82,11 @@ def _rebound(f, namespace, **others):
 
 def _jax(f, args, coordinates):
     import jax
-    from jax.scipy import special, stats
+    from jax.scipy import linalg, special, stats
 
     jax.config.update("jax_enable_x64", True)
-    compiled = jax.jit(jax.value_and_grad(_rebound(f, jax.numpy, special=special, stats=stats)))
+    rebound = _rebound(f, jax.numpy, linalg=linalg, special=special, stats=stats)
+    compiled = jax.jit(jax.value_and_grad(rebound))
     data = [jax.numpy.asarray(a) for a in args[1:]]
     return lambda x: tuple(map(np.asarray, compiled(x, *data)))
 

@@ -115,6 +115,13 @@ def negative_binomial(n, d):
     )
 
 
+def gaussian_process(n, d):
+    return Likelihood(
+        "gaussian_process",
+        lambda r: (r.normal(0, 0.1, d + 2), r.normal(size=(n, d)), r.normal(size=n)),
+    )
+
+
 GROUPS = {
     "large": [
         mixture(1_000_003),
@@ -128,6 +135,7 @@ GROUPS = {
         perceptron(4001, 128),
         censored_regression(200_003, 10),
         negative_binomial(200_003, 10),
+        gaussian_process(751, 4),
     ],
     "small": [
         mixture(101),

@@ -93,3 +93,12 @@ def negative_binomial(p, X, y):
     # For a whole y, digamma(y + size) - digamma(size) is a sum of y reciprocals.
     gaps = np.cumsum(np.append(0, 1 / (size + np.arange(y.max()))))[y.astype(int)]
     return size * np.append(miss @ X, np.sum(np.log1p(mean / size) - miss - gaps))
+
+
+def gaussian_process(p, X, y):
+    squares = ((X[:, None, :] - X[None, :, :]) * np.exp(-p[2:])) ** 2
+    signal, noise = np.exp(p[0] - 0.5 * np.sum(squares, axis=2)), np.exp(p[1])
+    inverse = np.linalg.inv(signal + noise * np.eye(len(y)))
+    slopes = 0.5 * (inverse - np.outer(inverse @ y, inverse @ y))
+    by_length = np.einsum("ij,ijk->k", slopes * signal, squares)
+    return np.concatenate([[np.sum(slopes * signal), noise * np.trace(slopes)], by_length])

@@ -24,7 +24,11 @@ TINY = [
     problems.cluster_mixture(7, 2),
     problems.perceptron(5, 2),
 ]
-LIKELIHOODS = [problems.censored_regression(9, 3), problems.negative_binomial(9, 3)]
+LIKELIHOODS = [
+    problems.censored_regression(9, 3),
+    problems.negative_binomial(9, 3),
+    problems.gaussian_process(9, 3),
+]
 
 
 def run_bench(*options):
