@@ -15,11 +15,15 @@ class UnsupportedError(Exception):
 
 
 class PerformanceWarning(UserWarning):
-    """The result is right, but the function is being traced again and again."""
+    """The result is right, but tracing it is slow or happens again and again."""
 
 
 class PathChanged(Exception):
     """A value that shaped the trace differs on this call. The dispatcher tries another trace."""
+
+
+class LoopChanged(PathChanged):
+    """A guess about a traced loop has failed, so no later call should use this trace."""
 
 
 UnsupportedError.__module__ = PerformanceWarning.__module__ = "fastad"

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from fastad.api.interference import watching_inputs
 from fastad.capture.entry import Captured, capture
 from fastad.capture.runs import Journal, Run, closing_contexts, running
 from fastad.compiler import pipeline
-from fastad.errors import PathChanged, PerformanceWarning, UnsupportedError
+from fastad.errors import LoopChanged, PathChanged, PerformanceWarning, UnsupportedError
 from fastad.ir.interpreter import interpret
 
 TRACES_PER_FUNCTION = 64
@@ -83,6 +83,10 @@ class Family:
             others = [other for other in self.entries if other is not entry]
             self.entries[:] = [entry, *others[: TRACES_PER_FUNCTION - 1]]
 
+    def remove(self, entry: Entry) -> None:
+        with _lock:
+            self.entries[:] = [other for other in self.entries if other is not entry]
+
     def drop(self) -> None:
         self.is_dropped = True
         self.entries.clear()
@@ -128,28 +132,36 @@ def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
             try:
                 result = run(entry, found, interpreted)
             except PathChanged as error:
+                if isinstance(error, LoopChanged):
+                    family.remove(entry)
                 change = str(error)
                 continue
             family.put_first(entry)
             return result
 
-    captured, found = trace_call(family, function, args, kwargs, journal)
-    entry = Entry(captured)
-    family.put_first(entry)
-    if change or captured.specialised_at:
-        _count_retrace(family, change or f"a size or a key\n{captured.specialised_at}")
-    if not interpreted:
+    while True:
+        captured, found = trace_call(family, function, args, kwargs, journal)
+        entry = Entry(captured)
+        family.put_first(entry)
+        if change or captured.specialised_at:
+            _count_retrace(family, change or f"a size or a key\n{captured.specialised_at}")
         # A branch may hang on a rounding error, and NumPy's rounding chose this trace.
-        with suppress(PathChanged):
-            return run(entry, found, False)
-    try:
-        return run(entry, found, True)
-    except PathChanged as error:
-        failure = error.__cause__ or UnsupportedError(
-            f"one trace must serve each element of a vmap and each use of a rule, but they "
-            f"differ in {error}\nUse np.where, or a fastad.primitive whose result has one shape."
-        )
-    raise failure
+        for is_interpreted in [True] if interpreted else [False, True]:
+            try:
+                return run(entry, found, is_interpreted)
+            except LoopChanged:
+                family.remove(entry)
+                break
+            except PathChanged as error:
+                if is_interpreted:
+                    raise error.__cause__ or _paths_differ(error) from None
+
+
+def _paths_differ(error: PathChanged) -> UnsupportedError:
+    return UnsupportedError(
+        "one trace must serve each element of a vmap and each use of a rule, but they differ in "
+        f"{error}\nUse np.where, or a fastad.primitive whose result has one shape."
+    )
 
 
 def _count_retrace(family: Family, reason: str) -> None:

@@ -31,7 +31,7 @@ def batch(
     if not in_turn:
         try:
             with building(Block()) as attempt:
-                outputs = _Batcher(size).run(block, arguments)
+                outputs = Batcher(size).run(block, arguments)
         except NoBatchRule:
             pass
         else:
@@ -41,7 +41,7 @@ def batch(
     return _as_loop(block, size, arguments)
 
 
-class _Batcher(Copier):
+class Batcher(Copier):
     def __init__(self, size: Extent) -> None:
         super().__init__()
         self.size = size

@@ -72,6 +72,7 @@ def _contents(buffer: Value) -> Value:
 def _restore(buffer: Value, array: Value) -> Value:
     assert isinstance(buffer.type, BufferType) and isinstance(array.type, ArrayType)
     shape = buffer.shape if buffer.type.growable else array.shape
-    new = bind(memory.ALLOCATE, dtype=buffer.dtype, shape=shape, growable=buffer.type.growable)
+    growable = buffer.type.growable
+    new = bind(memory.ALLOCATE, dtype=buffer.dtype, shape=shape, growable=growable, blank=False)
     memory.write(new, array, whole(array.shape))
     return new

@@ -1,7 +1,7 @@
 """Split forward mode into a primal part and a block that is linear in the tangents.
 
 An operation that reads a tangent goes to the linear block; any other runs now. The primal values
-that the linear block reads are its residuals. Those made inside a region are taped or recomputed:
+that the linear block reads are its residuals. A loop or a branch gets a half on each side:
 
     for i:                       for i:                     linear: for i:
       y = sin x          ->        y = sin x                  c = read tape[i]
@@ -11,18 +11,16 @@ that the linear block reads are its residuals. Those made inside a region are ta
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from fastad.autodiff import residuals
 from fastad.autodiff.forward import jvp
-from fastad.ir import INDEX, Block, Copier, Extent, Op, Span, Value, at, building, constant, emit
+from fastad.autodiff.residuals import Frame
+from fastad.ir import INDEX, Block, Copier, Extent, Op, Value, at, building, constant, emit
 from fastad.ir.analysis import dependents
 from fastad.ir.builder import bind_all
-from fastad.ir.nodes import CONSTANT, map_values
-from fastad.ir.types import ArrayType, is_static, static, whole
+from fastad.ir.types import ArrayType
 from fastad.primitives import control, extents, memory, shape
 from fastad.primitives.custom import CUSTOM
-from fastad.primitives.indexing import TAKE
-from fastad.primitives.pointwise import Elementwise
 
 
 def linearize(
@@ -43,40 +41,23 @@ def linearize(
     return splitter.primal_side.all(outputs), root.linear
 
 
-_VIEWS = (CONSTANT, shape.BROADCAST, shape.RESHAPE, shape.PERMUTE, shape.IOTA)
-
-
-@dataclass(eq=False)
-class _Frame:
-    """The two halves of one region, and the tape row of each of its executions."""
-
-    primal: Block
-    linear: Block
-    parent: _Frame | None = None
-    primal_row: Extent = 0
-    linear_row: Extent = 0
-    indexed_ops: int = 0
-
-
 class _LinearSide(Copier):
-    def __init__(self, splitter: _Splitter) -> None:
+    def __init__(self, linear: set[Value], primal_side: Copier) -> None:
         super().__init__()
-        self.splitter = splitter
+        self.linear, self.primal_side = linear, primal_side
 
     def __getitem__(self, value: Value) -> Value:
-        if value in self.values or value in self.splitter.linear:
+        if value in self.values or value in self.linear:
             return super().__getitem__(value)
-        return self.splitter.residual(self.splitter.primal_side[value])
+        return self.primal_side[value]
 
 
 class _Splitter:
     def __init__(self, linear: set[Value]) -> None:
-        self.linear = linear
-        self.root = self.frame = _Frame(Block(), Block())
-        self.primal_side, self.linear_side = Copier(), _LinearSide(self)
-        self.owners: dict[Value, _Frame] = {}
-        self.residuals: dict[Value, Value] = {}
-        self.recomputable: dict[Value, bool] = {}
+        self.linear, self.frame = linear, Frame(Block(), Block())
+        self.primal_side = Copier()
+        self.linear_side = _LinearSide(linear, self.primal_side)
+        self.conditions: set[Value] = set()
 
     def split(self, ops: Sequence[Op]) -> None:
         for op in ops:
@@ -110,21 +91,21 @@ class _Splitter:
             [value for value, result in pairs if result in self.linear],
         )
 
-    def region(self, frame: _Frame, block: Block, op: Op) -> None:
-        self.frame = frame
-        self.owners.update(dict.fromkeys(frame.primal.inputs, frame))
+    def region(self, frame: Frame, block: Block, op: Op) -> None:
+        outer, self.frame = self.frame, frame
         self.split(block.ops)
         primal, linear = self.halves(block.outputs, op)
         frame.primal.outputs = self.primal_side.all(primal)
         frame.linear.outputs = self.linear_side.all(linear)
-        assert frame.parent is not None
-        self.frame = frame.parent
+        residuals.close(frame, self.conditions)
+        self.frame = outer
 
     def branch(self, op: Op) -> None:
         outer = self.frame
+        self.conditions.add(self.primal_side[op.operands[0]])
         # A branch runs at most once per execution of the region around it, so it shares its row.
         frames = {
-            name: _Frame(Block(), Block(), outer, outer.primal_row, outer.linear_row)
+            name: Frame(Block(), Block(), outer, row=outer.row, rows=outer.rows)
             for name in op.params
         }
         for name, frame in frames.items():
@@ -142,9 +123,8 @@ class _Splitter:
     def loop(self, op: Op) -> None:
         outer, body, counted = self.frame, op.params["body"], op.primitive is control.FOR
         initial, inputs = control.carries_of(op)
-        frame = _Frame(Block([Value(ArrayType(INDEX))]), Block([Value(ArrayType(INDEX))]), outer)
-        index, linear_index = frame.primal.inputs[0], frame.linear.inputs[0]
-        self.residuals[index], self.recomputable[index] = linear_index, True
+        index = Value(ArrayType(INDEX))
+        frame = Frame(Block([index]), Block([Value(ArrayType(INDEX))]), outer, index)
         if counted:
             self.primal_side.values[body.inputs[0]] = index
         for side, block, values in zip(
@@ -156,15 +136,8 @@ class _Splitter:
             for value in values:
                 side.values[value] = Value(side.type(value))
                 block.inputs.append(side.values[value])
-
-        # The rows of an inner loop's executions follow one another, whatever their counts.
-        rows_used = None if outer is self.root else self.cursor()
-        with building(outer.primal):
-            first: Extent = 0 if rows_used is None else memory.read(rows_used)
-        with building(frame.primal):
-            frame.primal_row = extents.plus(first, index)
-        with building(frame.linear):
-            frame.linear_row = extents.plus(map_values(self.residual, first), linear_index)
+        known = self.primal_side.index(op.operands[0]) if counted else None
+        rows_used = self.number_rows(frame, known if isinstance(known, int) else None)
         self.region(frame, body, op)
 
         primal_initial, linear_initial = self.halves(initial, op)
@@ -181,9 +154,30 @@ class _Splitter:
                 memory.accumulate(rows_used, count)
         self.primal_side.values.update(zip(primal_results, new, strict=True))
         with building(outer.linear):
-            operands = [self.residual(count), *self.linear_side.all(linear_initial)]
+            operands = [count, *self.linear_side.all(linear_initial)]
             new = bind_all(control.FOR, *operands, body=frame.linear, reverse=reverse)
         self.linear_side.values.update(zip(linear_results, new, strict=True))
+
+    def number_rows(self, frame: Frame, count: int | None) -> Value | None:
+        """Give each iteration a row, after those of the loop's earlier executions.
+
+        Unless the count is constant, that needs a counter, which is returned.
+        """
+        outer, rows_used = self.frame, None
+        assert frame.index is not None
+        frame.rows = None if count is None or outer.rows is None else count * outer.rows
+        if count is None and outer.rows != 1:
+            with building(outer.root.primal):
+                rows_used = memory.allocate(INDEX)
+        with building(outer.primal):
+            first: Extent = 0
+            if outer.rows != 1:
+                first = (
+                    memory.read(rows_used) if rows_used else extents.times(outer.row, count or 0)
+                )
+        with building(frame.primal):
+            frame.row = extents.plus(first, frame.index)
+        return rows_used
 
     def counting_while(self, op: Op, body: Block, carries: list[Value]) -> list[Value]:
         """Emit the primal half of a `while`, whose first carry counts its iterations."""
@@ -194,68 +188,3 @@ class _Splitter:
         condition = self.primal_side.region(test)
         condition.inputs.insert(0, Value(ArrayType(INDEX)))
         return bind_all(control.WHILE, constant(0, INDEX), *carries, condition=condition, body=body)
-
-    def cursor(self) -> Value:
-        with building(self.root.primal):
-            return memory.allocate(INDEX)
-
-    def owner(self, value: Value) -> _Frame | None:
-        """Return the open region that defines a primal value, or None for one outside them all."""
-        frame = self.frame
-        while frame.parent is not None:
-            for op in frame.primal.ops[frame.indexed_ops :]:
-                self.owners.update(dict.fromkeys(op.results, frame))
-            frame.indexed_ops, frame = len(frame.primal.ops), frame.parent
-        return self.owners.get(value)
-
-    def residual(self, value: Value) -> Value:
-        """Return what stands for a primal value on the linear side."""
-        frame = self.owner(value)
-        if frame is None:
-            return value
-        if value not in self.residuals:
-            op = value.op
-            if op is not None and (op.primitive in _VIEWS or self.is_recomputable(value, frame)):
-                uses = {use: self.residual(use) for use in op.uses}
-                with building(frame.linear), at(op.location):
-                    (self.residuals[value],) = Copier(uses).copy(op)
-            else:
-                self.residuals[value] = self.tape(value, frame)
-        return self.residuals[value]
-
-    def is_recomputable(self, value: Value, frame: _Frame, depth: int = 8) -> bool:
-        """Whether a few cheap steps give the value from the index and from outer values."""
-        if self.owner(value) is not frame:
-            return True
-        if value not in self.recomputable:
-            primitive = value.op.primitive if value.op else None
-            cheap = primitive in (*_VIEWS, TAKE) or (
-                isinstance(primitive, Elementwise) and primitive.cost == 1
-            )
-            self.recomputable[value] = (
-                cheap
-                and depth > 0
-                and value.op is not None
-                and all(self.is_recomputable(use, frame, depth - 1) for use in value.op.uses)
-            )
-        return self.recomputable[value]
-
-    def tape(self, value: Value, frame: _Frame) -> Value:
-        if is_static(value.shape):
-            with building(self.root.primal):
-                tape = memory.allocate_tape(value.dtype, static(value.shape))
-            with building(frame.primal):
-                memory.write(tape, value, (frame.primal_row, *whole(value.shape)))
-            with building(frame.linear):
-                return memory.read(tape, (frame.linear_row, *whole(value.shape)))
-
-        # Arrays of varying size lie end to end, and where each starts is itself a residual.
-        with building(self.root.primal):
-            tape, used = memory.allocate_tape(value.dtype), memory.allocate(INDEX)
-        with building(frame.primal):
-            start, size = memory.read(used), extents.as_value(extents.product(value.shape))
-            memory.write(tape, shape.reshape(value, (size,)), (Span(start, size),))
-            memory.accumulate(used, size)
-        span, restored = map_values(self.residual, (Span(start, size), value.shape))
-        with building(frame.linear):
-            return shape.reshape(memory.read(tape, (span,)), restored)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fastad.errors import unsupported
-from fastad.ir import Access, ArrayType, Block, Copier, Op, Value, at
+from fastad.ir import Access, ArrayType, Block, Copier, Op, Value, at, bind
 from fastad.ir.analysis import dependents
 from fastad.primitives import control, memory
 from fastad.primitives.custom import PULLBACK
@@ -87,8 +87,13 @@ class _Transposer(Copier):
     ) -> list[Value]:
         linear_ops = []
         for op in block.ops:
-            if op.primitive is memory.ALLOCATE or self.linear.isdisjoint(op.uses + op.results):
+            if self.linear.isdisjoint(op.uses + op.results):
                 self.copy_all([op])
+            elif op.primitive is memory.ALLOCATE:
+                # Cotangents are added into it, so it must start as zeros.
+                with at(op.location):
+                    params = self.params(op) | {"blank": False}
+                    self.values[op.result] = bind(memory.ALLOCATE, **params)
             else:
                 linear_ops.append(op)
         self.give(block.outputs, cotangents)

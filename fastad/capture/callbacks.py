@@ -20,7 +20,7 @@ from fastad.primitives.effects import CALLBACK
 def _delay(callback: PythonCall, template: Template, types: Sequence[ArrayType]) -> list[Value]:
     trace = current()
     values = bind_all(CALLBACK, *template.values, callback=callback, types=tuple(types))
-    if not trace.scope.speculative:
+    if not trace.scope.speculative and not trace.regions:
         trace.delayed_callbacks.append(trace.scope.block.ops[-1])
     return values
 
@@ -62,6 +62,11 @@ def call_back(
     """Make a call on each run. It is also made now, to learn the form of its result."""
     trace, template = current(), Template((function, tuple(args), kwargs), exact=True)
     callback = PythonCall(name, template, remembers, pure, catches=may_be_handled())
+    for value in template.values:
+        trace.needs_example(value, name)
+    unsure = [scope.site for scope in trace.regions if scope.site and not scope.is_certain]
+    if unsure and not pure:
+        trace.give_up(unsure, f"it calls {name}, which may not run on every call")
     if not pure:
         run_delayed_callbacks()
     if template.exposes_outside:
@@ -76,6 +81,8 @@ def call_back(
     types = tuple(ArrayType(array.dtype, array.shape) for array in arrays)
     values = bind_all(CALLBACK, *template.values, callback=callback, types=types)
     trace.examples.values.update(zip(values, arrays, strict=True))
+    for loop in [scope.site for scope in trace.regions if scope.site and not pure][-1:]:
+        trace.examples.varying.update(dict.fromkeys(values, loop))
     first_change = len(values) - len(outcome.changed)
     for position, value in zip(outcome.changed, values[first_change:], strict=True):
         argument = template.tracers[position]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,11 +18,22 @@ from fastad.capture import guards, inputs, trees
 from fastad.capture.callbacks import run_delayed_callbacks
 from fastad.capture.lifting import lift, lift_items
 from fastad.capture.runs import Journal, Run, running
+from fastad.capture.sites import Restart
 from fastad.capture.templates import Builder, Template
 from fastad.capture.trace import Trace, tracing
 from fastad.capture.tracer import Tracer
-from fastad.errors import Location, is_user_file, refusals, unsupported, user_location
+from fastad.errors import (
+    Location,
+    PerformanceWarning,
+    is_user_file,
+    refusals,
+    unsupported,
+    user_location,
+)
 from fastad.ir import Block, at, building
+
+# How Python complains when code that was not rewritten counts the items of a loop's list.
+_LIST_ERRORS = re.compile(r"\bEdge\b|values to unpack|(list|tuple) index out|positional argument")
 
 
 @dataclass(eq=False)
@@ -49,20 +61,41 @@ def capture(
     function: Any, args: tuple, kwargs: dict[str, Any], history: dict, journal: Journal
 ) -> tuple[Captured, tuple[tuple, tuple]]:
     """Trace a call. Also return what the guard would give for it."""
-    trace = Trace(history)
-    try:
-        captured = _capture(trace, function, args, kwargs, journal)
-    except Exception:
-        if not trace.texts:
-            raise
-        trace.inspects_text = True
-    if trace.inspects_text or len(trace.used_texts) < len(trace.texts):
-        # The function did something with formatted text other than print or return it.
+    defers_text = True
+    while True:
         trace = Trace(history)
-        trace.defers_text = False
-        captured = _capture(trace, function, args, kwargs, journal)
+        trace.defers_text = defers_text
+        try:
+            captured = _capture(trace, function, args, kwargs, journal)
+        except Restart:
+            continue
+        except Exception as error:
+            if trace.list_sites and _LIST_ERRORS.search(str(error)):
+                history.update(dict.fromkeys(trace.list_sites, "a list that it fills is unpacked"))
+            elif trace.texts and defers_text:
+                defers_text = False
+            elif not trace.must_restart:
+                raise
+            continue
+        if trace.must_restart:
+            continue
+        if not defers_text or not (trace.inspects_text or len(trace.used_texts) < len(trace.texts)):
+            break
+        # The function did something with formatted text other than print or return it.
+        defers_text = False
+    _warn_of_unrolling(trace)
     arrays = tuple(trace.examples[value] for value in trace.program.inputs)
     return captured, (arrays, tuple(trace.objects[slot] for slot in trace.fetched_slots))
+
+
+def _warn_of_unrolling(trace: Trace) -> None:
+    for site, reason in trace.slow_loops.items():
+        warnings.warn(
+            f"this loop was unrolled, which makes it slow to compile\n{site.location}\n"
+            f"It could not be compiled as a loop: {reason}",
+            PerformanceWarning,
+            stacklevel=6,
+        )
 
 
 def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Journal) -> Captured:
@@ -77,7 +110,7 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         mirror = lift(function, guards.FUNCTION)
         keywords = {k: lift(v, trace.guards.item(guards.KWARGS, k)) for k, v in kwargs.items()}
         template = Template(mirror(*lift_items(args, guards.ARGS), **keywords), exact=False)
-        for check in trace.final_checks:
+        for check in trace.final_checks + trace.watches:
             check()
         if trace.compares_identities:
             _require_distinct(trace)

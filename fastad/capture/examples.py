@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from fastad.capture.sites import Site
 from fastad.ir import Block, Op, Value
 from fastad.ir.interpreter import Interpreter
 from fastad.primitives.effects import CALLBACK
+
+# Why a value may differ from its example: in words, or the loop that changes it.
+Origin = str | Site
 
 
 class Examples(Interpreter):
@@ -15,12 +19,12 @@ class Examples(Interpreter):
         # For each input of an inner block, the outer value that is its example.
         self.sources: dict[Value, Value] = {}
         # Inputs whose example is not the only value they take, each with the reason.
-        self.varying: dict[Value, str] = {}
+        self.varying: dict[Value, Origin] = {}
         self.before_each: Callable[[], None] = lambda: None
         # The first error that an operation raised. Compiled code could not recover from it.
         self.failure: Exception | None = None
         self._executed: set[Op] = set()
-        self._origins: dict[Value, frozenset[str]] = {}
+        self._origins: dict[Value, frozenset[Origin]] = {}
 
     def _needs(self, value: Value) -> tuple[Value, ...]:
         if value.op is not None:
@@ -64,7 +68,11 @@ class Examples(Interpreter):
                     self.failure = self.failure or error
                     raise
 
-    def origins(self, value: Value) -> frozenset[str]:
+    def declare(self, value: Value, origins: frozenset[Origin]) -> None:
+        """State the origins of a buffer, into which values flow by writes."""
+        self._origins[value] = origins
+
+    def origins(self, value: Value) -> frozenset[Origin]:
         """Return why the value may differ from its example. "call" stands for another call."""
         for each in self._in_order(value, self._origins):
             found = frozenset().union(*(self._origins[x] for x in self._needs(each)))

@@ -20,11 +20,24 @@ def catching(*handlers: Any) -> Iterator[None]:
     """Mark the body of a `try`. Each handler is a class, a tuple of them, or None if it is bare."""
     risky = any(h is None or issubclass(error, h) for h in handlers for error in _ARITHMETIC)
     enclosing = active.trace.handlers if active.trace is not None and risky else []
+    tries = active.trace.tries if active.trace is not None else []
     enclosing.append(user_location())
+    tries.append(handlers)
     try:
         yield
     finally:
         enclosing.pop()
+        tries.pop()
+
+
+def is_inside_try() -> bool:
+    return bool(current().tries or _try_without_source())
+
+
+def expects_index_error() -> bool:
+    """Whether an enclosing handler names the error of a bad index, and so may rely on it."""
+    named = (h if isinstance(h, tuple) else (h,) for each in current().tries for h in each)
+    return any(kind in (IndexError, LookupError) for kinds in named for kind in kinds)
 
 
 @replaces(contextlib.suppress)

@@ -161,7 +161,7 @@ def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
             raise ValueError("assignment destination is read-only")
         outside.written_at = user_location()
 
-    tracer.storage.on_first_write = note_write
+    tracer.storage.on_first_write, tracer.storage.is_outside = note_write, True
     return tracer
 
 

@@ -1,10 +1,12 @@
 """Rewriting a function's source, for the syntax that no object can intercept.
 
-    weights[k]              ->   __fastad__.subscript(weights, k)
+    weights[k]              ->   __fastad__.indexable(weights)[k]
     "%.3f" % loss           ->   __fastad__.percent("%.3f", loss)
     a is b                  ->   __fastad__.identical(a, b)
     x.__class__             ->   __fastad__.class_of(x)
     try: ... except E: ...  ->   the same, with its body in `with __fastad__.catching(E)`
+
+`flow` rewrites its branches and loops.
 
 A function whose source is missing, or no longer matches its code, is traced as it stands.
 """
@@ -15,46 +17,67 @@ import ast
 import copy
 import functools
 import linecache
+import re
 import warnings
 from collections.abc import Iterator
 from types import CodeType
 
-HOOKS = "__fastad__"
+from fastad.capture.flow.expressions import Expressions
+from fastad.capture.flow.nodes import HOOKS, PREFIX, hook
+from fastad.capture.flow.statements import can_move_code, lower_function
 
 # Lets tests run the whole front end without source.
 use_source = True
 
-
-def _hook(name: str, at: ast.expr | ast.stmt, *arguments: ast.expr) -> ast.expr:
-    function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
-    return ast.copy_location(ast.Call(function, list(arguments), []), at)
+# The methods of a list that depend on where its items are.
+_POSITIONAL = {"count", "index", "insert", "pop", "remove", "reverse", "sort"}
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 class _Rewriter(ast.NodeTransformer):
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        self.generic_visit(node)
+        if can_move_code(node):
+            lower_function(node)
+        return node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
+        self.generic_visit(node)
+        if can_move_code(node):
+            node.body = Expressions(receiver=None).expression(node.body)
+        return node
+
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        is_literal = isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple)
-        if is_literal or not isinstance(node.ctx, ast.Load):
-            return node
-        return _hook("subscript", node, node.value, node.slice)
+        node.value = hook("indexable", node, node.value)
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
+        if node.attr in _POSITIONAL:
+            node.value = hook("plain", node, node.value)
         is_class = node.attr == "__class__" and isinstance(node.ctx, ast.Load)
-        return _hook("class_of", node, node.value) if is_class else node
+        return hook("class_of", node, node.value) if is_class else node
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        # A pattern may hold an attribute, but no call.
+        pattern, node.pattern = node.pattern, ast.MatchAs()
+        self.generic_visit(node)
+        node.pattern = pattern
+        return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         is_text = isinstance(node.left, ast.Constant) and isinstance(node.left.value, str)
         if is_text and isinstance(node.op, ast.Mod):
-            return _hook("percent", node, node.left, node.right)
+            return hook("percent", node, node.left, node.right)
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
         if len(node.ops) > 1 or not isinstance(node.ops[0], ast.Is | ast.IsNot):
             return node
-        test = _hook("identical", node, node.left, node.comparators[0])
+        test = hook("identical", node, node.left, node.comparators[0])
         if isinstance(node.ops[0], ast.Is):
             return test
         return ast.copy_location(ast.UnaryOp(ast.Not(), test), node)
@@ -68,7 +91,7 @@ class _Rewriter(ast.NodeTransformer):
             if not isinstance(handler.body[-1], ast.Raise)
             or any(isinstance(x, ast.Return | ast.Break | ast.Continue) for x in ast.walk(handler))
         ]
-        context = ast.withitem(_hook("catching", node, *copy.deepcopy(caught)))
+        context = ast.withitem(hook("catching", node, *copy.deepcopy(caught)))
         node.body = [ast.copy_location(ast.With([context], node.body), node)]
         return node
 
@@ -92,7 +115,22 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 def _compile(statements: list[ast.stmt], file: str) -> list[CodeType]:
     module = ast.fix_missing_locations(ast.Module(statements, []))
     with warnings.catch_warnings(action="ignore"):
-        return list(nested(compile(module, file, "exec", dont_inherit=True)))
+        code = _renamed(compile(module, file, "exec", dont_inherit=True), "", "")
+    written = (x for x in nested(code) if not is_part(x) and x.co_name not in _COMPREHENSIONS)
+    return sorted(written, key=lambda x: (x.co_firstlineno, x.co_name))
+
+
+def is_part(code: CodeType) -> bool:
+    """Whether rewriting made this code out of a part of a function."""
+    return f"{PREFIX}thunk__" in code.co_varnames
+
+
+def _renamed(code: CodeType, name: str, qualified: str) -> CodeType:
+    """Give each part the name of its function, which is what tracebacks should show."""
+    if not is_part(code):
+        name, qualified = code.co_name, re.sub(rf"{PREFIX}\d+__\.<locals>\.", "", code.co_qualname)
+    inner = (_renamed(x, name, qualified) if isinstance(x, CodeType) else x for x in code.co_consts)
+    return code.replace(co_consts=tuple(inner), co_name=name, co_qualname=qualified)
 
 
 @functools.lru_cache(maxsize=256)
@@ -116,6 +154,16 @@ def _pairs(
     return list(zip(plain, changed, strict=True)) if len(plain) == len(changed) else []
 
 
+def _is_source_of(plain: CodeType, code: CodeType) -> bool:
+    # Equal code has equal instructions, constants, names and source positions.
+    if plain == code:
+        return True
+    # Where pytest has rewritten an `assert`, only the outline is left to compare.
+    names = (name for each in (code, *nested(code)) for name in each.co_names + each.co_varnames)
+    outlines = {(x.co_qualname, x.co_firstlineno, x.co_argcount) for x in (plain, code)}
+    return len(outlines) == 1 and code.co_name != "<lambda>" and any(x[:3] == "@py" for x in names)
+
+
 def rewritten(code: CodeType) -> CodeType:
     """Return the code to trace in place of `code`, which is itself if there is no source."""
     source = "".join(linecache.getlines(code.co_filename)) if use_source else ""
@@ -125,11 +173,10 @@ def rewritten(code: CodeType) -> CodeType:
         return code
     for with_imports in (True, False):
         for plain, changed in _pairs(source, code.co_filename, index, with_imports):
-            # Equal code has equal instructions, constants, names and source positions.
-            if plain == code and changed.co_freevars == code.co_freevars:
+            if _is_source_of(plain, code) and changed.co_freevars == code.co_freevars:
                 return changed
     return code
 
 
 def is_rewritten(code: CodeType) -> bool:
-    return HOOKS in code.co_names
+    return HOOKS in code.co_names or is_part(code)

@@ -2,55 +2,142 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, NoReturn
 
+from fastad.capture.sites import Site
 from fastad.capture.trace import Scope, current, escaped
-from fastad.errors import unsupported, user_location
+from fastad.errors import Location, unsupported, user_location
 from fastad.ir import Access, Shape, Value
+from fastad.primitives import memory
+from fastad.primitives.effects import check
 from fastad.primitives.indexing import put, take
 from fastad.primitives.shape import inverse, permute, reshape
 
+_SHARED = "it chooses among arrays, and one is then written to under another name"
+_clock = itertools.count(1)
+
+
+def now() -> int:
+    return next(_clock)
+
+
+class Presence(NamedTuple):
+    """Says at run time whether a value is there. If not, its variable is None or else unbound."""
+
+    flag: Value
+    is_none: bool
+    name: str
+    site: Site
+
+    def require(self) -> None:
+        if self.is_none:
+            check(self.flag, TypeError, "a value is None here, where a number or array is needed")
+        else:
+            text = f"cannot access local variable {self.name!r} where it is not associated with a value"
+            check(self.flag, UnboundLocalError, text)
+
 
 class Storage:
-    """The current contents of one array's memory. A write replaces the value."""
+    """The current contents of one array's memory.
 
-    __slots__ = ("_value", "on_first_write", "scope", "stale", "twins")
+    A write replaces the value, except in a traced loop that writes to it: there it is a `buffer`.
+    """
+
+    on_first_write: Callable[[], None] | None = None
+    buffer: Value | None = None
+    presence: Presence | None = None
+    is_outside = False
+    # Where a twin was written, and the region to blame if a doubt was.
+    stale: Location | None = None
+    spoiled: Site | None = None
+    # On the clock of `now`. A change is a write to this storage or to one of its doubts.
+    read_at = written_at = changed_at = 0
 
     def __init__(self, value: Value, scope: Scope | None = None) -> None:
-        self._value, self.scope = value, scope or current().scope
-        self.on_first_write: Callable[[], None] | None = None
+        self.unchecked, self.scope = value, scope or current().scope
         # Storages that may or may not be the same memory in NumPy, so only one may be written.
         self.twins: list[Storage] = []
-        self.stale: Any = None
+        # Likewise, where it is a traced branch or loop that decides.
+        self.doubts: dict[Storage, Site] = {}
 
-    @property
-    def value(self) -> Value:
+    def check(self) -> None:
+        """Raise unless the contents are known."""
         if not self.scope.is_open:
+            if self.scope.site:
+                current().give_up(
+                    [self.scope.site], "a value made in it is kept in a Python object"
+                )
             raise escaped()
+        if self.spoiled:
+            current().give_up([self.spoiled], _SHARED)
         if self.stale is not None:
             raise unsupported(
                 "this array may share memory with one that was written to, at\n"
                 f"{self.stale}\nand it is read at",
                 "Make it independent with .copy(), or write through this array itself.",
             )
-        return self._value
+        self.read_at = now()
+
+    @property
+    def value(self) -> Value:
+        self.check()
+        if self.presence:
+            self.presence.require()
+        if self.buffer is None:
+            return self.unchecked
+        if current().scope.speculative and not self.scope.speculative:
+            self._refuse_buffer("a custom rule reads an array that it writes to")
+        return memory.read(self.buffer)
 
     def assign(self, value: Value) -> None:
-        before, scope = self.value, current().scope
-        assert value.type == before.type
+        self.check()
+        assert value.type == self.unchecked.type
         if self.on_first_write is not None:
             self.on_first_write()
             self.on_first_write = None
-        if scope is not self.scope:
-            scope.overwritten.setdefault(self, before)
         for twin in self.twins:
             twin.stale = user_location()
-        self._value = value
+        for other, site in self.doubts.items():
+            other.spoil(site)
+        self.written_at = self.changed_at = now()
+        self.take_over(value)
+
+    def take_over(self, value: Value) -> None:
+        """Hold new contents, whose writes have been accounted for already."""
+        scopes = current().scopes
+        if self.buffer is None:
+            if scopes[-1] is not self.scope:
+                scopes[-1].overwritten.setdefault(self, self.unchecked)
+            self.unchecked = value
+        elif all(scope.site for scope in scopes[self._depth :]):
+            memory.write(self.buffer, value)
+        else:
+            self._refuse_buffer("a transformed function writes to an array of the loop")
+
+    def open_buffer(self) -> Value:
+        self.buffer = memory.allocate(self.unchecked.dtype, self.unchecked.shape, blank=True)
+        self._depth = len(current().scopes)
+        memory.write(self.buffer, self.unchecked)
+        return self.buffer
+
+    def _refuse_buffer(self, reason: str) -> NoReturn:
+        assert self.buffer is not None
+        current().give_up(current().loops_behind(self.buffer), reason)
 
     def reset(self, value: Value) -> None:
-        self._value, self.stale = value, None
+        self.unchecked, self.stale = value, None
+
+    def spoil(self, site: Site) -> None:
+        if self.is_outside:
+            current().give_up([site], _SHARED)
+        self.spoiled, self.changed_at = site, now()
+
+    def doubt(self, other: Storage, site: Site) -> None:
+        if other is not self:
+            self.doubts[other] = other.doubts[self] = site
 
     def may_alias(self, other: Storage) -> None:
         for twin in [other, *other.twins]:

@@ -2,35 +2,24 @@
 
 from typing import Any
 
-import numpy as np
-
-from fastad.capture.handlers import catching, refuse_inside_try
+from fastad.capture.flow.hooks import (
+    negation,
+    truth,
+)
 from fastad.capture.mirrors import original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS
 from fastad.capture.templates import text_token
-from fastad.capture.trace import active, current
-from fastad.capture.tracer import Tracer
+from fastad.capture.trace import active
+from fastad.capture.tracer import Kind, Tracer
+from fastad.primitives.elementwise import invert
 
-__all__ = ["catching", "class_of", "identical", "percent", "refuse_inside_try", "subscript"]
-
-
-def subscript(container: Any, key: Any) -> Any:
-    """Index a list of like arrays by a traced integer without specialising the trace to it."""
-    if (
-        isinstance(key, Tracer)
-        and isinstance(container, list | tuple)
-        and key.dtype.kind in "iu"
-        and not key.ndim
-        and not current().is_constant(key.value)
-    ):
-        kinds = {
-            (x.python_type, x.ndim) if isinstance(x, Tracer) else (type(x), 0) for x in container
-        }
-        if kinds in ({(float, 0)}, {(np.float64, 0)}):
-            element = METHODS["dispatch"](np.array, (container,), {})[key]
-            return METHODS["dispatch"](kinds.pop()[0], (element,), {})
-    return container[key]
+__all__ = [
+    *("after_loop", "assertion_error", "both", "branch", "catching", "choose", "class_of"),
+    *("collect", "each", "either", "for_each", "identical", "in_turn", "indexable", "jumping"),
+    *("negation", "only_if", "percent", "plain", "refuse_inside_try", "repeat", "result_of"),
+    *("returning", "search", "stop_if", "truth"),
+]
 
 
 def percent(template: str, values: Any) -> str:
@@ -45,11 +34,14 @@ def _interpolate(pair: tuple[str, Any]) -> str:
     return pair[0] % pair[1]
 
 
-def identical(a: Any, b: Any) -> bool:
+def identical(a: Any, b: Any) -> Any:
     """Evaluate `a is b`, and guard the answer where both come from outside."""
     if active.trace is not None and a is not b:
+        presence = a.presence if isinstance(a, Tracer) else None
+        if presence and b is None and presence.is_none:
+            return Tracer(invert(presence.flag), Kind.PYTHON_SCALAR)
         if isinstance(a, Tracer) and isinstance(b, bool) and a.python_type is bool:
-            return bool(a) is b
+            return truth(a) if b else negation(a)
         origins = active.trace.origins
         if id(a) in origins and id(b) in origins:
             active.trace.guards.require(f"{origins[id(a)][1]} is not {origins[id(b)][1]}")

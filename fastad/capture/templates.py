@@ -121,6 +121,13 @@ class Template:
         return lambda arrays, objects: node
 
     def _array(self, tracer: Tracer) -> Builder:
+        if (presence := tracer.presence) and presence.is_none:
+            tracer.storage.check()
+            flag = self._array(Tracer(presence.flag))
+            present = self._array(Tracer(tracer.storage.unchecked, tracer.kind))
+            return lambda arrays, objects: (
+                present(arrays, objects) if flag(arrays, objects) else None
+            )
         position = len(self.values)
         self.values.append(tracer.value)
         self.tracers.append(tracer)
@@ -153,6 +160,10 @@ class Template:
             return self._text(node)
         if hasattr(type(node), "_fastad_export"):
             return self._call(*node._fastad_export())
+        if isinstance(node, tuple | list) and (run := METHODS["run_of"](node)) is not None:
+            row = Template(run.sample, self._exact).build
+            columns = [Tracer(column) for column in run.columns]
+            return self._call(functools.partial(_rows, type(node), row), columns)
         if isinstance(node, tuple):
             kind = real_class(type(node))
             parts = [self._builder(item) for item in node]
@@ -211,6 +222,11 @@ _SHAREABLE = (
 
 def _is_local_instance(node: Any) -> bool:
     return "<locals>" in type(node).__qualname__ and hasattr(node, "__dict__")
+
+
+def _rows(kind: Any, build: Builder, columns: list[np.ndarray]) -> Any:
+    rows = ([column[k, ...] for column in columns] for k in range(len(columns[0])))
+    return kind(build(row, {}) for row in rows)
 
 
 def _partial(function: Any, args: tuple, keywords: dict) -> Any:

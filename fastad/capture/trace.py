@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from fastad.capture.examples import Examples
 from fastad.capture.guards import Guards, Path
-from fastad.errors import Location, PathChanged, unsupported, user_location
-from fastad.ir import ArrayType, Block, Op, Value, bind_all, building, constant
+from fastad.capture.sites import Restart, Site, WrongGuess
+from fastad.errors import Location, LoopChanged, PathChanged, unsupported, user_location
+from fastad.ir import ArrayType, Block, Extent, Op, Value, bind_all, building, constant
 from fastad.primitives import elementwise as ew
-from fastad.primitives.effects import FROZEN, check
+from fastad.primitives.effects import CHECK, FROZEN, check
 
 if TYPE_CHECKING:
+    from fastad.capture.flow.lists import OpenRun
     from fastad.capture.inputs import OutsideArray
+    from fastad.capture.integers import Bounds
     from fastad.capture.storage import Storage
 
 
@@ -36,6 +40,9 @@ class Scope:
     # Arrays of outer scopes that this one wrote to, with their values before it did.
     overwritten: dict[Storage, Value] = field(default_factory=dict)
     positions: dict[Value, list[Value]] = field(default_factory=dict)
+    # The branch or loop of which it is a region, and whether that surely runs it at least once.
+    site: Site | None = None
+    is_certain: bool = True
 
 
 class Trace:
@@ -78,10 +85,52 @@ class Trace:
         self.handlers: list[Location] = []
         # The last line whose value shaped the trace, to blame if it is traced too often.
         self.specialised_at: Location | None = None
+        # The exceptions that the enclosing `try` statements name, one entry for each statement.
+        self.tries: list[tuple[Any, ...]] = []
+        self.must_restart = False
+        # Checks for the end of the trace, which a discarded pass over a region takes back.
+        self.watches: list[Callable[[], Any]] = []
+        self.open_lists: list[OpenRun] = []
+        self.list_sites: set[Site] = set()
+        self.bounds: dict[Value, Bounds] = {}
+        self.in_range: set[tuple[Value, Extent]] = set()
+        # How many times the unrolled loops around this point repeat it.
+        self.copies = 1
+        self.slow_loops: dict[Site, str] = {}
 
     @property
     def scope(self) -> Scope:
         return self.scopes[-1]
+
+    @property
+    def regions(self) -> list[Scope]:
+        return [scope for scope in self.scopes if scope.site]
+
+    def give_up(self, sites: Iterable[Site], reason: str) -> NoReturn:
+        """Trace the function again, with these branches and loops run as plain Python."""
+        self.history.update(dict.fromkeys(sites, reason))
+        self.must_restart = True
+        raise Restart
+
+    def loops_behind(self, value: Value) -> list[Site]:
+        """The traced loops from one iteration of which to the next a value may change."""
+        origins = self.examples.origins(value)
+        return [x.site for x in self.regions if x.site and x.site in origins]
+
+    def assume(self, condition: Value, guess: str) -> None:
+        """Go on as if something held on every iteration. If not, its loops will be unrolled."""
+        failure = WrongGuess(LoopChanged, guess, self.history, self.loops_behind(condition))
+        bind_all(CHECK, condition, failure=failure)
+
+    def needs_example(self, value: Value, use: str) -> None:
+        """Give up on the regions in which a value has no one example."""
+        if loops := self.loops_behind(value):
+            self.give_up(loops, f"{use} needs a value that changes, at\n{user_location()}")
+        sites = [scope.site for scope in self.regions if scope.site]
+        if not self.is_constant(value) and value not in self.scalar_paths:
+            # This call may not take the arm, in which case the value may not even be computable.
+            if outer := list(itertools.takewhile(lambda site: not site.is_loop, sites)):
+                self.give_up(outer, f"{use} needs a value, at\n{user_location()}")
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[Scope]:
@@ -117,11 +166,12 @@ class Trace:
     def specialise(self, value: Value, use: str) -> np.ndarray:
         """Return the value on this call, and make the trace valid only while it stays the same."""
         origins = self.examples.origins(value)
-        if reasons := origins - {"call"}:
+        if reasons := {x for x in origins if isinstance(x, str)} - {"call"}:
             raise unsupported(
                 f"{use} needs one value, but this one {min(reasons)}",
                 "Choose between results with np.where instead.",
             )
+        self.needs_example(value, use)
         example = self.examples[value]
         if value.is_float and self.scope.modes:
             bind_all(FROZEN, value, use=use)

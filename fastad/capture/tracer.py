@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastad.capture.storage import ReadOnly, Storage, View
+from fastad.capture.storage import Presence, ReadOnly, Storage, View
 from fastad.capture.table import METHODS, PROPERTIES, check_keywords
 from fastad.capture.trace import current
 from fastad.errors import unsupported
@@ -88,6 +88,11 @@ class Tracer:
         for view, base in zip(reversed(self.views), reversed(bases), strict=False):
             value = view.write(base, value)
         self.storage.assign(value)
+
+    @property
+    def presence(self) -> Presence | None:
+        """Set if a traced branch may have left None here, or no value at all."""
+        return None if self.views else self.storage.presence
 
     @property
     def is_read_only(self) -> bool:

@@ -20,6 +20,7 @@ from fastad.capture.mirrors import (
 )
 from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series, is_numeric_series
+from fastad.capture.trace import active
 from fastad.capture.tracer import Tracer
 
 
@@ -32,6 +33,9 @@ def is_leaf(node: Any) -> bool:
 
 def children(node: Any) -> dict[Any, Any] | None:
     if isinstance(node, tuple | list):
+        for item in node if active.trace and active.trace.list_sites else ():
+            if hasattr(type(item), "fastad_run"):
+                item.refuse()
         return dict(enumerate(node))
     if isinstance(node, dict):
         return dict(node)

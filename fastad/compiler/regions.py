@@ -85,28 +85,34 @@ def _while(
 
 
 @lowers(memory.ALLOCATE)
-def _allocate(block: Lowering, op: Op, dtype: np.dtype, shape: Shape, growable: bool) -> Tensor:
+def _allocate(
+    block: Lowering, op: Op, dtype: np.dtype, shape: Shape, growable: bool, blank: bool
+) -> Tensor:
     if not growable:
-        return stored(block.stages.reset(block.array_for(op.result)))
+        array = block.array_for(op.result)
+        return stored(block.stages.declare(array) if blank else block.stages.reset(array))
     rows = affine(block.stages.reset(Array(INDEX))[()])
-    return stored(Array(dtype, (rows, *block.shape(shape[1:])), op.location, True, growable=True))
+    tape = Array(dtype, (rows, *block.shape(shape[1:])), op.location, pinned=True, growable=True)
+    return stored(tape)
 
 
-def _reach(block: Lowering, buffer: Tensor, access: Access) -> Array:
+def _reach(block: Lowering, op: Op, buffer: Tensor, access: Access) -> Array:
     """Return a buffer's array, first doubling a tape that is too short for the access."""
     array = buffer.array
     assert array is not None
-    if array.growable:
+    allocation = op.operands[0].op
+    is_blank = allocation is not None and allocation.params["blank"]
+    if array.growable and not (is_blank and op.primitive is memory.READ):
         first, rows = access[0], array.shape[0]
         start, extent = first[:2] if isinstance(first, Span) else (first, 1)
         needed, (count,), old = block.index(start) + block.index(extent), rows.arrays, Array(INDEX)
         variables, where = tensors.domain((rows - old[()], *array.shape[1:]))
-        blank = Store(array, (where[0] + old[()], *where[1:]), constant(0, array.dtype))
+        zero = Store(array, (where[0] + old[()], *where[1:]), constant(0, array.dtype))
         grow: list[Statement] = [
             Store(old, (), rows),
             Store(count, (), compute(arithmetic.maximum, needed, rows * 2)),
             language.Reserve(array),
-            *language.nest(variables, [blank]),
+            *([] if is_blank else language.nest(variables, [zero])),
         ]
         is_short = compute(arithmetic.greater, needed, rows, dtype=BOOL)
         block.stages.opaque([language.If(is_short, grow, rare=True)])
@@ -117,7 +123,7 @@ def _reach(block: Lowering, buffer: Tensor, access: Access) -> Array:
 def _read(
     block: Lowering, op: Op, buffer: Tensor, access: Access
 ) -> Tensor | Sequence[Tensor] | None:
-    _reach(block, buffer, access)
+    _reach(block, op, buffer, access)
     return take(block, op, buffer, access)
 
 
@@ -125,7 +131,7 @@ def _read(
 def _write(
     block: Lowering, op: Op, buffer: Tensor, new: Tensor, access: Access, combine: str | None
 ) -> None:
-    block.update(op, _reach(block, buffer, access), access, combine)
+    block.update(op, _reach(block, op, buffer, access), access, combine)
 
 
 @lowers(memory.CAPACITY)

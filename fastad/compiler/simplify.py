@@ -15,14 +15,18 @@ from typing import Any
 import numpy as np
 
 from fastad.compiler import algebra
+from fastad.compiler.branches import join_branches
+from fastad.compiler.forwarding import Contents
+from fastad.compiler.pruning import prune
 from fastad.ir import Block, Copier, Op, Primitive, Value, bind_all, building, constant_of, emit
-from fastad.ir.analysis import live_block_ops
+from fastad.ir.analysis import live_block_ops, written_buffers
 from fastad.ir.interpreter import Interpreter
 from fastad.ir.nodes import CONSTANT
 from fastad.ir.types import is_static, static
 from fastad.primitives.control import IF
 from fastad.primitives.custom import CUSTOM, STOP_GRADIENT
 from fastad.primitives.effects import CHECK, FROZEN, WRAP_INDEX
+from fastad.primitives.memory import READ, WRITE
 from fastad.primitives.shape import BROADCAST, IOTA
 
 LARGEST_FOLDED = 64
@@ -54,11 +58,13 @@ class _Simplifier(_Stripper):
     def __init__(self) -> None:
         super().__init__()
         self.known: ChainMap[Hashable, Sequence[Value]] = ChainMap()
+        self.contents = Contents(self.make)
 
     def region(self, block: Block) -> Block:
-        self.known = self.known.new_child()
+        self.known, contents = self.known.new_child(), self.contents
+        self.contents = Contents(self.make)
         copy = super().region(block)
-        self.known = self.known.parents
+        self.known, self.contents = self.known.parents, contents
         return copy
 
     def copy(self, op: Op) -> Sequence[Value]:
@@ -67,14 +73,21 @@ class _Simplifier(_Stripper):
             return self.inline(op.params["then" if taken else "otherwise"], [])
         if op.primitive is CHECK and constant_of(operands[0]):
             return []
-        is_shareable = op.is_pure or op.primitive is WRAP_INDEX
+        if op.primitive is READ:
+            return [self.contents.read(*operands, **self.params(op))]
+        if op.primitive is WRITE:
+            self.contents.write(*operands, **self.params(op))
+            return []
+        is_shareable = (op.is_pure or op.primitive is WRAP_INDEX) and len(op.results) == 1
         if op.regions or op.primitive is STOP_GRADIENT or not is_shareable:
-            return super().copy(op)
+            results = super().copy(op)
+            self.contents.forget(self.all(written_buffers(op)))
+            return results
         return [self.make(op.primitive, *operands, **self.params(op))]
 
     def make(self, primitive: Primitive, *operands: Value, **params: Any) -> Value:
         """Return the simplest value that equals a pure operation's result."""
-        key = _key(primitive, operands, params)
+        key = key_of(primitive, operands, params)
         if key not in self.known:
             simpler = algebra.rewrite(self.make, primitive, operands, params)
             self.known[key] = [simpler or self._fold_or_bind(primitive, operands, params)]
@@ -91,7 +104,7 @@ class _Simplifier(_Stripper):
         return result
 
 
-def _key(primitive: Primitive, operands: tuple[Value, ...], params: dict[str, Any]) -> Hashable:
+def key_of(primitive: Primitive, operands: tuple[Value, ...], params: dict[str, Any]) -> Hashable:
     if primitive is CONSTANT:
         value = params["value"]
         return value.dtype, value.shape, value.tobytes() if value.size <= 4096 else id(value)
@@ -125,4 +138,9 @@ def _folded(op: Op) -> np.ndarray | None:
 
 
 def simplify(program: Block) -> Block:
-    return _Simplifier().region(program)
+    program = _Simplifier().region(program)
+    if any(op.regions for op in program.ops):
+        # Joining lets a value pass from its writer to its reader, which leaves its tape unread.
+        program = _Simplifier().region(prune(join_branches(prune(program))))
+        program = _Stripper().region(prune(program))
+    return program

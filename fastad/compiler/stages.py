@@ -12,6 +12,7 @@ from fastad_kernels.expressions import Array, Expr, Indices, Require, Variable, 
 from fastad_kernels.language import (
     READ,
     WRITE,
+    Declare,
     Evaluate,
     Statement,
     Store,
@@ -116,6 +117,11 @@ class Stages:
         array = x.array if x.is_whole_array else self.snapshot(x).array
         assert array is not None
         array.pinned = True
+        return array
+
+    def declare(self, array: Array) -> Array:
+        """Begin an array's life here, although its first store may be inside a later loop."""
+        self.all.append(Stage((), [Declare(array)], own_uses(Declare(array))))
         return array
 
     def reset(self, target: Array, combine: str = "add") -> Array:

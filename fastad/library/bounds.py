@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.handlers import expects_index_error
+from fastad.capture.integers import bounds, narrow
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 from fastad.ir import INDEX, Extent, Span, Value, constant
@@ -14,6 +16,7 @@ from fastad.library.sizes import as_index, larger, minus
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.effects import out_of_bounds, wrap_index
+from fastad.primitives.extents import linear_form
 
 _MOST = 2**63 - 1
 
@@ -23,6 +26,17 @@ def _as_int64(index: Tracer) -> Value:
     return ew.cast(
         ew.minimum(index.value, _MOST) if index.dtype == np.uint64 else index.value, INDEX
     )
+
+
+def _wrapped(index: Value, extent: Extent, axis: int) -> Value:
+    trace, known, least = current(), bounds(index), bounds(extent).low
+    if (index, extent) in trace.in_range or known.within(0, least - 1):
+        return index
+    if known.within(-least, least - 1) and not index.shape:
+        return ew.where(ew.less(index, 0), ew.add(index, extents.as_value(extent)), index)
+    if expects_index_error() and (loops := trace.loops_behind(index)):
+        trace.give_up(loops, "it catches IndexError")
+    return wrap_index(index, extent, axis)
 
 
 def checked_index(index: Any, extent: Extent, axis: int) -> int | Value:
@@ -36,10 +50,12 @@ def checked_index(index: Any, extent: Extent, axis: int) -> int | Value:
     if isinstance(index, Tracer):
         value = _as_int64(index)
         if not (isinstance(extent, int) and trace.is_constant(value)):
-            return wrap_index(value, extent, axis)
+            return _wrapped(value, extent, axis)
         known = trace.examples[value]
     elif not isinstance(extent, int):
-        return wrap_index(constant(index, INDEX), extent, axis)
+        if -bounds(extent).low <= index < bounds(extent).low:
+            return index if index >= 0 else extents.plus(extent, index)
+        return _wrapped(constant(index, INDEX), extent, axis)
     else:
         known = np.asarray(index)
     outside = (known < -extent) | (known >= extent)
@@ -60,6 +76,26 @@ def _trimmed(extent: Extent, start: Any, stop: Any) -> Span | None:
     return Span(front, larger(minus(extent, front + back), 0) if front + back else extent)
 
 
+def _inside(extent: Extent, start: Any, stop: Any) -> Span | None:
+    """Return the span of a slice that is known to need no clamping, as in `x[i : i + 3]`."""
+
+    def position(x: Any, default: Extent) -> Extent:
+        if isinstance(x, Tracer):
+            return _as_int64(x)
+        return default if x is None else x if x >= 0 else extents.plus(extent, max(x, -_MOST))
+
+    first, last = position(start, 0), position(stop, extent)
+    gap = linear_form(last).plus(linear_form(first), -1)
+    least = gap.offset + sum(min(k * x for x in bounds(term)) for term, k in gap.terms.items())
+    least = max(least, bounds(last).low - bounds(first).high)
+    is_inside = last is extent or bounds(last).high <= bounds(extent).low
+    if bounds(first).low < 0 or least < 0 or not is_inside:
+        return None
+    count = minus(last, first) if gap.terms else gap.offset
+    narrow(count, least, bounds(extent).high)
+    return Span(first, count)
+
+
 def clamped_span(part: slice, extent: Extent) -> Span:
     def bound(x: Any) -> Any:
         if isinstance(x, Tracer) and not x.ndim and x.dtype.kind in "iu":
@@ -76,6 +112,8 @@ def clamped_span(part: slice, extent: Extent) -> Span:
     if start is None and stop is None and step == -1:
         return Span(larger(minus(extent, 1), 0), extent, -1)
     if step == 1 and (span := _trimmed(extent, start, stop)):
+        return span
+    if step == 1 and (span := _inside(extent, start, stop)):
         return span
     size = extents.as_value(extent)
     low, high = (constant(0, INDEX), size) if step > 0 else (constant(-1, INDEX), ew.add(size, -1))

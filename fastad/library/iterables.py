@@ -1,4 +1,4 @@
-"""The builtins `sum`, `min` and `max`, which neither unroll an array nor branch on a value."""
+"""The builtins that reduce an iterable. They neither unroll an array nor branch on a value."""
 
 import builtins
 import contextvars
@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.flow import lists
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer, is_supported
 from fastad.ir import FLOAT, INDEX
 from fastad.library.choices import choose
-from fastad.library.operands import packed_form, result_type, same_extent
+from fastad.library.operands import as_array, packed_form, result_type, same_extent
 from fastad.library.operators import is_python_number, python_type
 
 # Set where the type of a result matters as much as its value, so `max(x, 0)` must branch.
@@ -23,6 +24,8 @@ def _as_one_array(items: Any) -> tuple[Tracer | None, Kind | None]:
     """Return the array that holds an iterable's items, if there is one, and the items' kind."""
     if isinstance(items, Tracer) and items.ndim:
         return items, None
+    if lists.has_runs(items) and isinstance(sample := lists.run_of(items).sample, Tracer):
+        return packed_form(items), sample.kind
     # An iterator may be partly used up. Narrow items would be widened to Python's numbers.
     packed = None if isinstance(items, Iterator) else packed_form(items)
     return packed if packed is not None and packed.dtype == FLOAT else None, Kind.PYTHON_SCALAR
@@ -84,3 +87,19 @@ def _extreme(original: Any, beats: Callable[[Any, Any], Any], position_of: Any) 
 
 _extreme(builtins.max, operator.gt, np.argmax)
 _extreme(builtins.min, operator.lt, np.argmin)
+
+
+def _quantifier(original: Any, reduce: Any) -> None:
+    @replaces(original)
+    def call(items: Any, /) -> Any:
+        array, _ = _as_one_array(items)
+        if array is None and isinstance(items, list | tuple) and all(map(_is_scalar, items)):
+            is_traced = any(isinstance(x, Tracer) for x in items)
+            array = as_array([x != 0 for x in items]) if is_traced else None
+        if array is None or array.ndim != 1:
+            return original(items)
+        return Tracer(reduce(array).value, Kind.PYTHON_SCALAR)
+
+
+_quantifier(builtins.any, np.any)
+_quantifier(builtins.all, np.all)

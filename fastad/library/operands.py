@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastad.capture.dispatch import call_unlisted, is_plain
+from fastad.capture.flow import lists
+from fastad.capture.integers import bounds
 from fastad.capture.mirrors import StandIn, original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
@@ -18,6 +20,7 @@ from fastad.ir import INDEX, Extent, Shape, Value, bind, constant
 from fastad.primitives import elementwise as ew
 from fastad.primitives.custom import STOP_GRADIENT
 from fastad.primitives.effects import check
+from fastad.primitives.extents import linear_form
 from fastad.primitives.indexing import stack
 from fastad.primitives.shape import broadcast, reshape
 
@@ -31,6 +34,8 @@ def as_dtype(dtype: Any) -> np.dtype:
 
 def packed_form(x: Any) -> Tracer | None:
     """Return the array that holds the items of a long list, a Series or `ndarray.flat`."""
+    if lists.has_runs(x):
+        return lists.run_of(x).as_array()
     # A user's object may have an attribute of that name too.
     is_ours = type(x).__module__.startswith("fastad.") and not isinstance(
         x, Tracer | Opaque | StandIn
@@ -146,7 +151,19 @@ def as_axis(axis: Any, ndim: int) -> int:
 
 def same_extent(a: Extent, b: Extent) -> bool:
     """Compare two extents. If either is known only at run time, the answer is guarded."""
-    return a is b or bool(length(a) == length(b))
+    if a is b or (isinstance(a, int) and isinstance(b, int)):
+        return a == b
+    gap = linear_form(a).plus(linear_form(b), -1)
+    if not gap.terms or bounds(a).low > bounds(b).high or bounds(b).low > bounds(a).high:
+        return not gap.terms and not gap.offset
+    same = length(a) == length(b)
+    if not current().loops_behind(same.value):
+        return bool(same)
+    # Lengths that code compares are nearly always equal, and arrays nearly never empty.
+    is_equal = 0 not in (a, b)
+    guess = "two lengths in it differ" if is_equal else "an array in it is empty"
+    current().assume(same.value if is_equal else ew.invert(same.value), guess)
+    return is_equal
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
@@ -154,8 +171,12 @@ def same_shape(a: Shape, b: Shape) -> bool:
 
 
 def shape_text(shape: Shape) -> str:
-    sizes = tuple(n if isinstance(n, int) else int(current().examples[n]) for n in shape)
-    return str(sizes).replace(" ", "")
+    def size(extent: Extent) -> Any:
+        if isinstance(extent, int):
+            return extent
+        return "?" if current().regions else int(current().examples[extent])
+
+    return str(tuple(map(size, shape))).replace(" ", "").replace("'", "")
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastad.capture.callbacks import call_back
 from fastad.capture.dispatch import call_unlisted, dispatch
+from fastad.capture.integers import ANY, bounds, exact_bounds
 from fastad.capture.opaque import Opaque
 from fastad.capture.syntax import refuse_inside_try
 from fastad.capture.table import method
@@ -64,9 +65,13 @@ def _untied(whole: Any, rounded: Value, other: Value) -> tuple[Value, Value]:
     return ew.where(tied, excess, rounded), ew.where(tied, 0, other)
 
 
+def _is_negative(x: Any) -> bool:
+    return not (isinstance(x, Tracer) and bounds(value_as(x, INDEX)).low >= 0) and bool(x < 0)
+
+
 def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
     kinds = {python_type(x), python_type(y)}
-    is_float = float in kinds or name == "truediv" or (name == "pow" and bool(y < 0))
+    is_float = float in kinds or name == "truediv" or (name == "pow" and _is_negative(y))
     is_bitwise = name in ("and", "or", "xor", "lshift", "rshift")
     is_huge = any(type(z) is int and abs(z) >= 2**63 for z in (x, y)) and not is_float
     if is_huge or name in ("lshift", "rshift", "matmul") or (is_bitwise and is_float):
@@ -80,8 +85,10 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
         refuse_inside_try("division" if name != "pow" else "exponentiation")
     if not is_float:
         if name in _OVERFLOWS:
-            _fits(ew.invert(_OVERFLOWS[name](a, b)))
-        elif name in ("floordiv", "mod"):
+            reach = exact_bounds(ufunc.__name__, bounds(a), bounds(b))
+            if not (reach and reach.within(*ANY)):
+                _fits(ew.invert(_OVERFLOWS[name](a, b)))
+        elif name in ("floordiv", "mod") and bounds(b).low <= 0:
             check(ew.not_equal(b, 0), ZeroDivisionError, "integer division or modulo by zero")
             if name == "floordiv":
                 _fits(ew.bitwise_or(ew.not_equal(a, -(2**63)), ew.not_equal(b, -1)))
@@ -101,6 +108,8 @@ def _binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     def apply(x: Any, y: Any) -> Any:
         if isinstance(x, Opaque) or isinstance(y, Opaque):
             return call_unlisted(getattr(operator, f"__{name}__"), (x, y), {})
+        if name in ("eq", "ne") and y is None and x.presence and x.presence.is_none:
+            current().give_up([x.presence.site], "a value that may be None is compared with ==")
         if name in ("eq", "ne") and x.kind is Kind.ARRAY and isinstance(y, str | None):
             return Tracer(full(x.extents, name == "ne", bool))
         if not (isinstance(x, _OPERANDS) and isinstance(y, _OPERANDS)):

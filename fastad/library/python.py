@@ -8,6 +8,7 @@ import numpy as np
 
 from fastad.capture.callbacks import call_later
 from fastad.capture.dispatch import call_unlisted, is_plain
+from fastad.capture.flow import lists
 from fastad.capture.lifting import stand_in
 from fastad.capture.mirrors import Mirror, StandIn, original_of, real_class
 from fastad.capture.opaque import Opaque
@@ -45,12 +46,16 @@ def as_bool(x: Any = False, /) -> Any:
 
 @replaces(len)
 def as_length(x: Any) -> Any:
+    if lists.has_runs(x):
+        return lists.count_of(x)
     array = x if isinstance(x, Tracer) else packed_form(x)
     return array.shape[0] if array is not None and array.ndim else len(x)
 
 
 def _type_of(x: Any) -> type:
     if isinstance(x, Tracer):
+        if x.presence and x.presence.is_none:
+            current().give_up([x.presence.site], "a value that may be None is asked for its type")
         return x.python_type
     if isinstance(x, Opaque):
         return type(x.fastad_example)

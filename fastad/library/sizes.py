@@ -38,9 +38,9 @@ def as_index(number: Any) -> int:
 
 
 def as_integer(number: Any) -> Extent:
-    """Return an integer that shapes an array. The trace is specialised to all but lengths."""
+    """Return an integer that shapes an array. Only lengths and loops' values stay traced."""
     is_integer = isinstance(number, Tracer) and not number.ndim and number.dtype == INDEX
-    if is_integer and follows_a_length(number.value):
+    if is_integer and (follows_a_length(number.value) or current().loops_behind(number.value)):
         return number.value if number.value in current().extents else shared(number.value)
     return as_index(number)
 

@@ -57,7 +57,7 @@ def store(target: np.ndarray, new: np.ndarray, access: tuple, combine: str | Non
         view[indices] = getattr(np, combine)(view[indices], new)
 
 
-def _batch_access(size: Extent, access: tuple, source_is_batched: bool) -> Access:
+def batch_access(size: Extent, access: tuple, source_is_batched: bool) -> Access:
     """Return the access whose selection has the batch as its first axis."""
     indices = [entry for entry in access if not isinstance(entry, Span | int)]
     if any(isinstance(e, Span) and any(isinstance(part, Batched) for part in e) for e in access):
@@ -81,8 +81,8 @@ def _infer_take(x: Value, access: Access) -> ArrayType:
 
 def _batch_take(size: Extent, x: Value | Batched, access: tuple) -> Value:
     if isinstance(x, Batched):
-        return take(x.value, _batch_access(size, access, True))
-    return take(x, _batch_access(size, access, False))
+        return take(x.value, batch_access(size, access, True))
+    return take(x, batch_access(size, access, False))
 
 
 TAKE = linear_jvp(
@@ -169,7 +169,7 @@ def _transpose_put(
 
 def _batch_put(size: Extent, base: Any, new: Any, access: tuple, combine: str | None) -> Value:
     base, new = with_batch_axis(size, base), with_batch_axis(size, new)
-    return put(base, new, _batch_access(size, access, True), combine)
+    return put(base, new, batch_access(size, access, True), combine)
 
 
 PUT = Primitive("put", _infer_put, _evaluate_put, _jvp_put, _transpose_put, _batch_put)

@@ -16,7 +16,9 @@ from fastad.primitives.indexing import check_access, evaluate_take, store
 class _Memory:
     """The interpreter's buffer."""
 
-    def __init__(self, dtype: np.dtype, shape: tuple[int, ...], growable: bool) -> None:
+    def __init__(
+        self, dtype: np.dtype, shape: tuple[int, ...], growable: bool, blank: bool
+    ) -> None:
         self.array, self.growable = np.zeros(shape, dtype), growable
 
     def reaching(self, access: tuple) -> np.ndarray:
@@ -47,7 +49,10 @@ def _infer_write(buffer: Value, new: Value, access: Access, combine: str | None)
     return []
 
 
-ALLOCATE = Primitive("allocate", BufferType, _Memory)
+# A `blank` buffer has each element written before it is read, so it need not start as zeros.
+ALLOCATE = Primitive(
+    "allocate", lambda dtype, shape, growable, blank: BufferType(dtype, shape, growable), _Memory
+)
 READ = Primitive(
     "read",
     _infer_read,
@@ -65,12 +70,16 @@ CAPACITY = Primitive("capacity", lambda tape: ArrayType(INDEX), lambda tape: len
 FLOWS[CAPACITY] = lambda op: []
 
 
-def allocate(dtype: np.dtype, shape: Shape = ()) -> Value:
-    return bind(ALLOCATE, dtype=dtype, shape=tuple(shape), growable=False)
+def allocate(dtype: np.dtype, shape: Shape = (), blank: bool = False) -> Value:
+    return bind(ALLOCATE, dtype=dtype, shape=tuple(shape), growable=False, blank=blank)
 
 
-def allocate_tape(dtype: np.dtype, row_shape: tuple[int, ...] = ()) -> Value:
-    return bind(ALLOCATE, dtype=dtype, shape=(0, *row_shape), growable=True)
+def allocate_tape(
+    dtype: np.dtype, row_shape: tuple[int, ...] = (), rows: int | None = None, blank: bool = False
+) -> Value:
+    """A buffer of rows, which grows as it is used unless their number is given."""
+    shape = (rows or 0, *row_shape)
+    return bind(ALLOCATE, dtype=dtype, shape=shape, growable=rows is None, blank=blank)
 
 
 def read(buffer: Value, access: Access | None = None) -> Value:

@@ -189,6 +189,17 @@ class Reserve(Statement):
 
 
 @dataclass(eq=False)
+class Declare(Statement):
+    """Mark where an array begins to be needed. Its contents are undefined."""
+
+    array: Array
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        return [Use(self.array, None, WRITE)]
+
+
+@dataclass(eq=False)
 class Call(Statement):
     """Run `function(inputs, outputs)` in Python, on views that last only for the call."""
 

@@ -65,8 +65,8 @@ class Printer:
                 return f"repeat, while {self.text(condition)}"
             case language.If(condition):
                 return f"if {self.text(condition)}"
-            case language.Reserve(array):
-                return f"reserve {self.arrays[array]}"
+            case language.Reserve(array) | language.Declare(array):
+                return f"{type(statement).__name__.lower()} {self.arrays[array]}"
             case language.Call(name, _, inputs, outputs):
                 results, operands = (
                     ", ".join(self.arrays[x] for x in xs) for xs in (outputs, inputs)

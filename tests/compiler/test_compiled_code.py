@@ -134,6 +134,16 @@ def test_updates_that_read_their_own_target_see_its_old_values():
     check_value(shuffle, rng.normal(size=301), compiled=True)
 
 
+def test_a_tail_sums_what_was_there_before_it_is_overwritten():
+    def drain(x):
+        u = np.roll(x, 1)
+        before = u[:301].copy()
+        u[:301] = 0
+        return before.sum(), u
+
+    check_value(drain, rng.normal(size=1003), compiled=True)
+
+
 def test_impossible_sizes_raise_memory_error():
     f = fastad.jit(lambda x, n: np.roll(np.repeat(x, n), 1)[-1])
     for n in (2, 3, 4):

@@ -154,6 +154,9 @@ class Elements:
             value = self._masked(
                 "load", kind, lanes, address, _BYTE_ALIGNED, mask.value, idle.value
             )
+            # LLVM 22 would merge the load into a later select on its mask, even past a store.
+            value = ir.Instruction(self.builder.block, kind, "freeze", [value])
+            self.builder._insert(value)
         return Vector(self.builder, value, self.stored, lanes)
 
     def _write(self, value: Vector, offset: Vector, mask: Vector | None = None) -> None:

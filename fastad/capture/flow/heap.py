@@ -1,0 +1,177 @@
+"""The Python state that a region can reach, so that its changes can be found and undone."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from fastad.capture.mirrors import Mirror, own_state
+from fastad.capture.provenance import Provenance, provenance
+from fastad.capture.trace import current
+from fastad.capture.tracer import Tracer
+
+
+class Unjoinable(Exception):
+    """The paths through a region leave states that one program cannot stand for."""
+
+
+class Absent(enum.Enum):
+    """What a variable holds when it has no value, and when no one will read it."""
+
+    UNBOUND = enum.auto()
+    DEAD = enum.auto()
+
+
+UNBOUND, DEAD = Absent
+
+
+class Slot:
+    """A variable, an attribute or an item. Attributes are items of their object's dict."""
+
+    def __init__(self, holder: Any, key: Any = None, name: str = "") -> None:
+        self.holder, self.key, self.name = holder, key, name
+
+    def __hash__(self) -> int:
+        return hash((id(self.holder), self.key))
+
+    def __eq__(self, other: Any) -> bool:
+        return self.holder is other.holder and self.key == other.key
+
+    def get(self) -> Any:
+        if isinstance(self.holder, types.CellType):
+            return _contents(self.holder)[0]
+        return self.holder[self.key] if self.key in _keys(self.holder) else UNBOUND
+
+    def set(self, value: Any) -> None:
+        if not isinstance(self.holder, types.CellType):
+            self.holder[self.key] = value
+        elif isinstance(value, Absent):
+            del self.holder.cell_contents
+        else:
+            self.holder.cell_contents = value
+
+    def __str__(self) -> str:
+        return f"`{self.name}`" if self.name else f"the entry {self.key!r} of an object"
+
+
+def _keys(holder: Any) -> Any:
+    return range(len(holder)) if isinstance(holder, list) else holder
+
+
+def _contents(holder: Any) -> Any:
+    if isinstance(holder, types.CellType):
+        try:
+            return [holder.cell_contents]
+        except ValueError:
+            return [UNBOUND]
+    return dict(holder) if isinstance(holder, dict) else list(holder)
+
+
+def _identities(contents: Any) -> list[int]:
+    return list(map(id, contents.values() if isinstance(contents, dict) else contents))
+
+
+def attributes_of(node: Any) -> dict[str, Any] | None:
+    """The dict that holds the attributes of an object that traced code made."""
+    if isinstance(node, Mirror):
+        return None if "fastad_outside" in own_state(node) else own_state(node)
+    if hasattr(type(node), "fastad_state"):
+        return node.fastad_state
+    is_users = provenance(type(node)) is Provenance.USER and not isinstance(node, type)
+    if isinstance(node, types.SimpleNamespace) or is_users:
+        return getattr(node, "__dict__", None)
+    return None
+
+
+def variables_of(functions: Iterable[Any]) -> dict[str, types.CellType]:
+    pairs = (zip(f.__code__.co_freevars, f.__closure__ or (), strict=True) for f in functions)
+    return {name: cell for pair in pairs for name, cell in pair}
+
+
+def drop(functions: Iterable[Any], names: Iterable[str]) -> None:
+    """Unbind variables that no one will read."""
+    variables = variables_of(functions)
+    for name in variables.keys() & set(names):
+        del variables[name].cell_contents
+
+
+class Heap:
+    """A snapshot of everything mutable that some functions can reach through their closures."""
+
+    def __init__(self, functions: Iterable[Any]) -> None:
+        self.seen: dict[int, Any] = {}
+        self._saved: list[tuple[Any, Any]] = []
+        self._names: dict[int, str] = {}
+        outside, pending = current().origins, list(functions)
+        while pending:
+            node = pending.pop()
+            if id(node) not in self.seen:
+                self.seen[id(node)] = node
+                # What stands for an outside object refuses every change but one to an array.
+                pending += () if id(node) in outside else self._visit(node)
+
+    def _visit(self, node: Any) -> Iterator[Any]:
+        if isinstance(node, int | float | str | Tracer | None):
+            return
+        if isinstance(node, types.CellType | list | dict | set | collections.deque):
+            self._saved.append((node, contents := _contents(node)))
+            yield from contents.values() if isinstance(contents, dict) else contents
+        elif isinstance(node, tuple):
+            yield from node
+        elif isinstance(node, types.FunctionType):
+            for name, cell in variables_of([node]).items():
+                self._names[id(cell)] = name
+                yield cell
+            yield from (node.__defaults__, node.__kwdefaults__, vars(node) or None)
+        elif isinstance(node, types.MethodType | types.BuiltinMethodType):
+            yield from (node.__self__, getattr(node, "__func__", None))
+        elif isinstance(node, functools.partial):
+            yield from (node.func, node.args, node.keywords)
+        elif hasattr(type(node), "_fastad_export"):
+            yield from node._fastad_export()
+        elif isinstance(node, Iterator):
+            raise Unjoinable("it can reach an iterator, whose place cannot be saved")
+        elif hasattr(type(node), "__slots__") and provenance(type(node)) is Provenance.USER:
+            if not isinstance(node, Mirror):
+                raise Unjoinable(f"it can reach a {type(node).__name__}, which has __slots__")
+        if (attributes := attributes_of(node)) is not None:
+            yield attributes
+            if "<locals>" in type(node).__qualname__ and not isinstance(node, Mirror):
+                yield tuple(vars(type(node)).values())
+
+    def changes(self) -> tuple[dict[Slot, Any], list[list[Any]]]:
+        """Return what each changed slot now holds, and the lists that are no longer just slots."""
+        slots, lists = {}, []
+        for holder, before in self._saved:
+            after = _contents(holder)
+            if isinstance(holder, dict):
+                if not before.keys() <= after.keys():
+                    raise Unjoinable("it removes an entry from a dict or an object")
+                changed = [key for key in after if after[key] is not before.get(key, UNBOUND)]
+                slots.update({Slot(holder, key): after[key] for key in changed})
+            elif _identities(before) == _identities(after):
+                continue
+            elif isinstance(holder, types.CellType):
+                slots[Slot(holder, name=self._names[id(holder)])] = after[0]
+            elif not isinstance(holder, list):
+                raise Unjoinable(f"it changes a {type(holder).__name__}")
+            elif len(before) != len(after) or any(hasattr(type(x), "fastad_run") for x in after):
+                lists.append(holder)
+            else:
+                changed = [k for k, item in enumerate(after) if item is not before[k]]
+                slots.update({Slot(holder, k): after[k] for k in changed})
+        return slots, lists
+
+    def restore(self) -> None:
+        for holder, before in self._saved:
+            if isinstance(holder, types.CellType):
+                Slot(holder).set(before[0])
+            elif isinstance(holder, list) and _identities(before) != _identities(holder):
+                holder[:] = before
+            elif isinstance(holder, dict) and _identities(before) != _identities(holder):
+                holder.clear()
+                holder.update(before)

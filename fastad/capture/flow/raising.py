@@ -1,0 +1,71 @@
+"""A `raise` on a traced path, put off until a run takes that path."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from fastad.capture import trees
+from fastad.capture.callbacks import call_later
+from fastad.capture.flow.nodes import HOOKS
+from fastad.capture.handlers import is_inside_try
+from fastad.capture.templates import has_token
+from fastad.capture.tracer import Tracer
+from fastad.errors import Location
+from fastad.ir import at, bind_all, constant
+from fastad.primitives.effects import CHECK, Failure
+
+
+def _raise_anew(kind: Any, args: tuple, state: dict[str, Any], place: str) -> NoReturn:
+    error = kind.__new__(kind, *args)
+    error.args = args
+    vars(error).update(state)
+    error.__notes__ = [*state.get("__notes__", ()), place]
+    raise error
+
+
+@dataclass(frozen=True, eq=False)
+class Raised(Failure):
+    """The user's own exception, with nothing traced in it."""
+
+    args: tuple
+    state: dict[str, Any]
+
+    def fail(self, location: Location, details: Sequence[Any]) -> NoReturn:
+        _raise_anew(self.error, self.args, self.state, str(location))
+
+
+def raised_at(error: Exception) -> Location | None:
+    """The line of the `raise`, if traced code raised this itself and nothing would catch it.
+
+    Any other exception may be an effect of tracing, which plain Python would not meet.
+    """
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or HOOKS not in last.tb_frame.f_builtins or is_inside_try():
+        return None
+    code = last.tb_frame.f_code
+    if dis.opname[code.co_code[last.tb_lasti]] != "RAISE_VARARGS":
+        return None
+    return Location(code.co_filename, last.tb_lineno, code.co_name)
+
+
+def _is_traced(payload: Any) -> bool:
+    children = trees.children(payload)
+    if children is not None:
+        return any(map(_is_traced, children.values()))
+    return isinstance(payload, Tracer) or has_token(payload)
+
+
+def raise_later(error: Exception, location: Location) -> None:
+    with at(location):
+        if _is_traced((error.args, vars(error))):
+            call_later(
+                "raise", _raise_anew, (type(error), error.args, vars(error), str(location)), {}
+            )
+        else:
+            failure = Raised(type(error), "", error.args, dict(vars(error)))
+            bind_all(CHECK, constant(False), failure=failure)

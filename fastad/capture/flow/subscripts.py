@@ -1,0 +1,76 @@
+"""Subscripts of lists and tuples, where the index is traced or the items are held in arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastad.capture.flow import lists
+from fastad.capture.flow.heap import Unjoinable
+from fastad.capture.table import METHODS
+from fastad.capture.trace import active, current
+from fastad.capture.tracer import Tracer
+
+
+def _is_traced_index(key: Any) -> bool:
+    is_integer = isinstance(key, Tracer) and key.dtype.kind in "iu" and not key.ndim
+    return is_integer and not current().is_constant(key.value)
+
+
+class _Sequence:
+    def __init__(self, items: Any) -> None:
+        self.items = items
+
+    def _as_run(self, key: Any, *more: Any) -> lists.Run | None:
+        """The items as arrays, if a loop moves the index and they are all alike."""
+        loops = current().loops_behind(key.value) if _is_traced_index(key) else []
+        if not loops or not self.items:
+            return None
+        try:
+            return lists.gathered(self.items, loops[0], lists.form_of([*self.items, *more]))
+        except Unjoinable:
+            return None
+
+    def __getitem__(self, key: Any) -> Any:
+        items = self.items
+        if lists.has_runs(items):
+            if type(key) is int and -len(items) <= key < 0 and not lists.has_runs(items[key:]):
+                return items[key]
+            run = lists.run_of(items)
+            return type(items)(run.section(key)) if isinstance(key, slice) else run.item(key)
+        if _is_traced_index(key):
+            kinds = {x.python_type if isinstance(x, Tracer) else type(x) for x in items}
+            if kinds in ({float}, {np.float64}):
+                element = METHODS["dispatch"](np.array, (items,), {})[key]
+                return METHODS["dispatch"](kinds.pop(), (element,), {})
+        run = self._as_run(key)
+        return items[key] if run is None else run.item(key)
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        items, run = self.items, None
+        if type(items) is list and lists.has_runs(items):
+            run = lists.run_of(items)
+            if isinstance(key, slice):
+                run.refuse()
+        elif type(items) is list:
+            run = self._as_run(key, item)
+        if run is None:
+            items[key] = item
+        else:
+            run.set_item(items, key, item)
+
+    def __delitem__(self, key: Any) -> None:
+        del plain(self.items)[key]
+
+
+def indexable(x: Any) -> Any:
+    """What a subscript is applied to in place of `x`."""
+    return _Sequence(x) if isinstance(x, list | tuple) and active.trace is not None else x
+
+
+def plain(x: Any) -> Any:
+    """Check an object before a method is taken from it that needs a list's true positions."""
+    if lists.has_runs(x):
+        lists.run_of(x).refuse()
+    return x
