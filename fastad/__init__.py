@@ -4,6 +4,7 @@ The names in `__all__` and `fastad.ops` are the public interface. The subpackage
 """
 
 from fastad.api.checking import check_grads
+from fastad.api.checkpointing import checkpoint
 from fastad.api.custom import custom_jvp, custom_vjp, primitive
 from fastad.api.derivatives import (
     grad,
@@ -28,6 +29,7 @@ __all__ = [
     "UnsupportedError",
     "cache_info",
     "check_grads",
+    "checkpoint",
     "clear_cache",
     "custom_jvp",
     "custom_vjp",

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from fastad.api.subtrace import Subtrace, subtrace
 from fastad.capture import trees
 from fastad.capture.mirrors import Mirror
 from fastad.capture.opaque import Opaque
@@ -18,6 +17,7 @@ from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import FLOAT, ArrayType, Value
 from fastad.library.operands import as_array, same_shape, shape_text, value_as
+from fastad.library.subtrace import Subtrace, subtrace
 from fastad.primitives.shape import reshape
 
 Argnums = int | tuple[int, ...]

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 
 from fastad.api.arguments import as_tangent, tangents_for
-from fastad.api.subtrace import Subtrace, subtrace
 from fastad.capture import trees
 from fastad.capture.callbacks import call_back, call_typed
 from fastad.capture.guards import Path
@@ -25,6 +24,7 @@ from fastad.errors import unsupported, user_location
 from fastad.ir import ArrayType, Block, Value, bind_all, emit
 from fastad.ir.analysis import live_ops
 from fastad.library.operands import as_array
+from fastad.library.subtrace import Subtrace, subtrace
 from fastad.primitives.custom import CUSTOM, PULLBACK
 from fastad.primitives.effects import CHECK, WRAP_INDEX
 from fastad.primitives.shape import zeros_like

@@ -9,7 +9,6 @@ from typing import Any
 from fastad import autodiff
 from fastad.api.arguments import check_structure
 from fastad.api.compiled import Compiled
-from fastad.api.subtrace import Subtrace, subtrace
 from fastad.capture import trees
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
@@ -17,6 +16,7 @@ from fastad.errors import unsupported
 from fastad.ir import Extent, Value, walk
 from fastad.ir.analysis import reachable
 from fastad.library.operands import as_array, as_axis, same_extent, shape_text
+from fastad.library.subtrace import Subtrace, subtrace
 from fastad.library.views import transpose
 from fastad.primitives.effects import CALLBACK
 from fastad.primitives.indexing import along, take

@@ -10,17 +10,19 @@ that the linear block reads are its residuals. A loop or a branch gets a half on
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Hashable, Sequence
 
 from fastad.autodiff import residuals
 from fastad.autodiff.forward import jvp
 from fastad.autodiff.residuals import Frame
-from fastad.ir import INDEX, Block, Copier, Extent, Op, Value, at, building, constant, emit
-from fastad.ir.analysis import dependents
-from fastad.ir.builder import bind_all
+from fastad.ir import INDEX, Block, Copier, Extent, Op, Value, at, building, constant, emit, walk
+from fastad.ir.analysis import dependents, key_of
+from fastad.ir.builder import bind, bind_all
 from fastad.ir.types import ArrayType
 from fastad.primitives import control, extents, memory, shape
 from fastad.primitives.custom import CUSTOM
+from fastad.primitives.effects import CALLBACK
 
 
 def linearize(
@@ -51,6 +53,17 @@ class _LinearSide(Copier):
             return super().__getitem__(value)
         return self.primal_side[value]
 
+    def copy(self, op: Op) -> Sequence[Value]:
+        # What a checkpoint prints, it prints on its first run.
+        is_print = op.primitive is CALLBACK and not op.results and self.linear.isdisjoint(op.uses)
+        return [] if is_print else super().copy(op)
+
+
+def _can_repeat(op: Op) -> bool:
+    """A call into Python may give another result the second time, and a buffer may have changed."""
+    calls = (x for x in walk(op.params["then"]) if x.primitive is CALLBACK and x.results)
+    return not any(calls) and not any(value.is_buffer for value in op.uses)
+
 
 class _Splitter:
     def __init__(self, linear: set[Value]) -> None:
@@ -58,15 +71,18 @@ class _Splitter:
         self.primal_side = Copier()
         self.linear_side = _LinearSide(linear, self.primal_side)
         self.conditions: set[Value] = set()
+        self.shared: ChainMap[Hashable, list[Value]] = ChainMap()
 
     def split(self, ops: Sequence[Op]) -> None:
         for op in ops:
             if self.linear.isdisjoint(op.uses + op.results):
                 with building(self.frame.primal):
-                    self.primal_side.copy_all([op])
+                    self.primal(op)
                 continue
             with at(op.location):
-                if op.primitive is control.IF:
+                if control.is_checkpoint(op) and _can_repeat(op):
+                    self.checkpoint(op)
+                elif op.primitive is control.IF:
                     self.branch(op)
                 elif op.primitive in (control.FOR, control.WHILE):
                     self.loop(op)
@@ -77,6 +93,39 @@ class _Splitter:
                 else:
                     with building(self.frame.linear):
                         self.linear_side.copy_all([op])
+
+    def primal(self, op: Op) -> None:
+        """Copy an operation. Rules repeat one another's work, which would be taped twice."""
+        side = self.primal_side
+        if self.frame.parent is None or op.regions or not op.is_pure:
+            side.copy_all([op])
+            return
+        key = key_of(op.primitive, tuple(side.all(op.operands)), side.params(op))
+        if key not in self.shared:
+            side.copy_all([op])
+            self.shared[key] = side.all(op.results)
+        side.values.update(zip(op.results, self.shared[key], strict=True))
+
+    def checkpoint(self, op: Op) -> None:
+        """Run the primal half twice. Only the second run's tapes are read, and so kept."""
+        arm, inner = op.params["then"], _Splitter(self.linear)
+        inner.split(arm.ops)
+        outputs, tangents = self.halves(arm.outputs, op)
+        results, linear_results = self.halves(op.results, op)
+        with building(self.frame.primal):
+            self.primal_side.copy_all(inner.frame.primal.ops)
+        self.primal_side.values.update(
+            zip(results, self.primal_side.all(inner.primal_side.all(outputs)), strict=True)
+        )
+
+        def again() -> list[Value]:
+            self.linear_side.copy_all(inner.frame.primal.ops + inner.frame.linear.ops)
+            return self.linear_side.all(inner.linear_side.all(tangents))
+
+        with building(self.frame.linear):
+            condition = bind(control.RECOMPUTED)
+            new = control.branch(condition, again, lambda: map(shape.zeros_like, tangents))
+        self.linear_side.values.update(zip(linear_results, new, strict=True))
 
     def alias(self, names: Sequence[Value], values: Sequence[Value]) -> None:
         for name, value in zip(names, values, strict=True):
@@ -92,13 +141,13 @@ class _Splitter:
         )
 
     def region(self, frame: Frame, block: Block, op: Op) -> None:
-        outer, self.frame = self.frame, frame
+        outer, self.frame, self.shared = self.frame, frame, self.shared.new_child()
         self.split(block.ops)
         primal, linear = self.halves(block.outputs, op)
         frame.primal.outputs = self.primal_side.all(primal)
         frame.linear.outputs = self.linear_side.all(linear)
         residuals.close(frame, self.conditions)
-        self.frame = outer
+        self.frame, self.shared = outer, self.shared.parents
 
     def branch(self, op: Op) -> None:
         outer = self.frame

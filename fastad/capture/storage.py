@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from fastad.capture.sites import Site
 from fastad.capture.trace import Scope, current, escaped
@@ -86,11 +86,7 @@ class Storage:
         self.check()
         if self.presence:
             self.presence.require()
-        if self.buffer is None:
-            return self.unchecked
-        if current().scope.speculative and not self.scope.speculative:
-            self._refuse_buffer("a custom rule reads an array that it writes to")
-        return memory.read(self.buffer)
+        return self.unchecked if self.buffer is None else memory.read(self.buffer)
 
     def assign(self, value: Value) -> None:
         self.check()
@@ -107,25 +103,34 @@ class Storage:
 
     def take_over(self, value: Value) -> None:
         """Hold new contents, whose writes have been accounted for already."""
-        scopes = current().scopes
-        if self.buffer is None:
-            if scopes[-1] is not self.scope:
-                scopes[-1].overwritten.setdefault(self, self.unchecked)
-            self.unchecked = value
-        elif all(scope.site for scope in scopes[self._depth :]):
+        if self.buffer is not None:
             memory.write(self.buffer, value)
-        else:
-            self._refuse_buffer("a transformed function writes to an array of the loop")
+            return
+        if (scope := current().scope) is not self.scope:
+            scope.overwritten.setdefault(self, self.unchecked)
+        self.unchecked = value
 
     def open_buffer(self) -> Value:
         self.buffer = memory.allocate(self.unchecked.dtype, self.unchecked.shape, blank=True)
-        self._depth = len(current().scopes)
         memory.write(self.buffer, self.unchecked)
+        current().buffered.append(self)
         return self.buffer
 
-    def _refuse_buffer(self, reason: str) -> NoReturn:
-        assert self.buffer is not None
-        current().give_up(current().loops_behind(self.buffer), reason)
+    def close_buffer(self) -> None:
+        if self in current().buffered:
+            current().buffered.remove(self)
+        self.buffer = None
+
+    def suspend(self) -> Callable[[], None]:
+        """Hold the buffer's contents as a value, until the function returned is called."""
+        buffer, before = self.buffer, self.unchecked
+        assert buffer is not None
+        self.buffer, self.unchecked = None, memory.read(buffer)
+
+        def resume() -> None:
+            self.buffer, self.unchecked = buffer, before
+
+        return resume
 
     def reset(self, value: Value) -> None:
         self.unchecked, self.stale = value, None

@@ -3,9 +3,28 @@
 from typing import Any
 
 from fastad.capture.flow.hooks import (
+    after_loop,
+    assertion_error,
+    both,
+    branch,
+    choose,
+    collect,
+    each,
+    either,
+    for_each,
+    in_turn,
+    jumping,
     negation,
+    only_if,
+    repeat,
+    result_of,
+    returning,
+    search,
+    stop_if,
     truth,
 )
+from fastad.capture.flow.subscripts import indexable, plain
+from fastad.capture.handlers import catching, refuse_inside_try
 from fastad.capture.mirrors import original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS
@@ -15,10 +34,32 @@ from fastad.capture.tracer import Kind, Tracer
 from fastad.primitives.elementwise import invert
 
 __all__ = [
-    *("after_loop", "assertion_error", "both", "branch", "catching", "choose", "class_of"),
-    *("collect", "each", "either", "for_each", "identical", "in_turn", "indexable", "jumping"),
-    *("negation", "only_if", "percent", "plain", "refuse_inside_try", "repeat", "result_of"),
-    *("returning", "search", "stop_if", "truth"),
+    "after_loop",
+    "assertion_error",
+    "both",
+    "branch",
+    "catching",
+    "choose",
+    "class_of",
+    "collect",
+    "each",
+    "either",
+    "for_each",
+    "identical",
+    "in_turn",
+    "indexable",
+    "jumping",
+    "negation",
+    "only_if",
+    "percent",
+    "plain",
+    "refuse_inside_try",
+    "repeat",
+    "result_of",
+    "returning",
+    "search",
+    "stop_if",
+    "truth",
 ]
 
 

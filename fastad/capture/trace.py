@@ -91,6 +91,7 @@ class Trace:
         # Checks for the end of the trace, which a discarded pass over a region takes back.
         self.watches: list[Callable[[], Any]] = []
         self.open_lists: list[OpenRun] = []
+        self.buffered: list[Storage] = []
         self.list_sites: set[Site] = set()
         self.bounds: dict[Value, Bounds] = {}
         self.in_range: set[tuple[Value, Extent]] = set()
@@ -134,6 +135,9 @@ class Trace:
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[Scope]:
+        # A transform works on values, so within it the arrays of enclosing loops are no buffers.
+        suspended = [] if scope.site else [storage.suspend() for storage in self.buffered]
+        buffered, self.buffered = self.buffered, self.buffered if scope.site else []
         self.scopes.append(scope)
         self.examples.blocks.append(scope.block)
         try:
@@ -142,6 +146,9 @@ class Trace:
         finally:
             scope.is_open = False
             self.scopes.pop()
+            self.buffered = buffered
+            for resume in suspended:
+                resume()
 
     def new_input(self, example: np.ndarray, expression: str) -> Value:
         """Add an input, which the guard gets by evaluating `expression` on each call."""

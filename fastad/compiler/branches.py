@@ -49,6 +49,7 @@ def join_branches(block: Block) -> Block:
     ops: list[Op] = []
     for op in block.ops:
         recent = range(len(ops) - 1, -1, -1) if op.primitive is control.IF else ()
+        recent = () if control.is_checkpoint(op) else recent
         place = next((k for k in recent if ops[k].regions), None)
         if place is not None and (ops[place].primitive, ops[place].operands) == (
             control.IF,

@@ -34,6 +34,7 @@ from fastad_kernels.expressions import (
     INDEX,
     Affine,
     Array,
+    Constant,
     Indices,
     Variable,
     affine,
@@ -95,7 +96,7 @@ class Lowering:
         if tensor.array is None:
             own = [] if is_view or op.primitive is shape.BROADCAST else [op.location]
             tensor.lines = frozenset(own).union(*(self.tensors[x].lines for x in op.uses))
-        if value in self.placement.stored and tensor.array is None and op.primitive is not CONSTANT:
+        if value in self.placement.stored and tensor.array is None and not _is_free(tensor):
             tensor, is_view = self.stages.snapshot(tensor), False
             assert tensor.array is not None
             self.shared.sources[tensor.array] = value
@@ -157,6 +158,14 @@ class Lowering:
             self.stages.opaque(language.nest(variables, [store]))
         else:
             self.stages.nest(variables, store, new)
+
+
+def _is_free(x: Tensor) -> bool:
+    """A constant costs nothing to repeat, and neither does an offset from a loop's index."""
+    element = None if x.shape else x.element(())
+    if isinstance(element, Affine):
+        return all(isinstance(term, Variable) for term in element.terms)
+    return isinstance(element, Constant)
 
 
 def _elementwise(block: Lowering, op: Op, *operands: Tensor) -> Tensor:

@@ -53,6 +53,11 @@ def _carries(block: Lowering, initial: Sequence[Tensor]) -> list[Array]:
     return [block.stages.copy(block.stages.temporary(x), x) for x in initial]
 
 
+@lowers(control.RECOMPUTED)
+def _recomputed(block: Lowering, op: Op) -> Tensor:
+    return tensors.scalar(constant(True, BOOL))
+
+
 @lowers(control.IF)
 def _if(block: Lowering, op: Op, condition: Tensor, then: Block, otherwise: Block) -> list[Tensor]:
     results = [block.array_for(value) for value in op.results]

@@ -8,14 +8,15 @@ from __future__ import annotations
 import math
 
 from fastad.ir import Block, Op, Value, at, bind_all, emit
+from fastad.ir.nodes import values_in
 from fastad.ir.types import BufferType, is_static, static
 from fastad.primitives import control, memory
 from fastad.primitives import elementwise as each
 from fastad.primitives.effects import CHECK
-from fastad.primitives.shape import broadcast
+from fastad.primitives.shape import broadcast, full
 
-# In instructions. One exponential fits, and a power does not.
-MOST_WASTED = 48
+# In instructions. A dear arm beside a cheap one may be a rare case, which a jump skips.
+MOST_WASTED, MOST_WASTED_IF_EVEN = 24, 120
 LARGEST_VALUE = 16
 
 
@@ -35,12 +36,41 @@ def _cost(op: Op) -> float:
     return size * (2 if is_square else getattr(op.primitive, "cost", 1))
 
 
+def _is_worth_selecting(then: Block, otherwise: Block) -> bool:
+    if any(not is_static(y.shape) or math.prod(static(y.shape)) > LARGEST_VALUE for y in then.outputs):
+        return False
+    ops = then.ops + otherwise.ops
+    # A check may be all that keeps an index in range.
+    is_indexed = any(any(values_in(op.params.get("access"))) for op in ops)
+    if is_indexed and any(op.primitive is CHECK for op in ops):
+        return False
+    less, more = sorted(sum(map(_cost, arm.ops)) for arm in (then, otherwise))
+    return less + more <= (MOST_WASTED_IF_EVEN if 2 * less >= more else MOST_WASTED)
+
+
+def _as_sum(value: Value, own: set[Op]) -> tuple[Value, Op | None]:
+    op = value.op
+    is_sum = op in own and op is not None and op.primitive in (each.add, each.subtract)
+    return (op.operands[0], op) if op and is_sum and value.is_float else (value, None)
+
+
+def _selected(condition: Value, x: Value, y: Value, own: set[Op]) -> Value:
+    """where(c, s + a, s) -> s + where(c, a, 0), which leaves a running sum a plain one."""
+    condition = broadcast(condition, x.shape)
+    (first, x_sum), (second, y_sum) = _as_sum(x, own), _as_sum(y, own)
+    if x is y or first is not second:
+        return x if x is y else each.where(condition, x, y)
+
+    def term(op: Op | None) -> Value:
+        if op is None:
+            return full(x.shape, -0.0, x.dtype)
+        return op.operands[1] if op.primitive is each.add else each.negative(op.operands[1])
+
+    return each.add(first, each.where(condition, term(x_sum), term(y_sum)))
+
+
 def emit_branch(condition: Value, then: Block, otherwise: Block) -> list[Value]:
-    pairs = list(zip(then.outputs, otherwise.outputs, strict=True))
-    is_small = all(
-        is_static(x.shape) and math.prod(static(x.shape)) <= LARGEST_VALUE for x, _ in pairs
-    )
-    if not is_small or sum(map(_cost, then.ops + otherwise.ops)) > MOST_WASTED:
+    if not _is_worth_selecting(then, otherwise):
         return bind_all(control.IF, condition, then=then, otherwise=otherwise)
     for arm in (then, otherwise):
         for op in arm.ops:
@@ -51,4 +81,5 @@ def emit_branch(condition: Value, then: Block, otherwise: Block) -> list[Value]:
                 is_skipped = each.invert(condition) if arm is then else condition
                 holds = each.bitwise_or(op.operands[0], is_skipped)
                 bind_all(CHECK, holds, *op.operands[1:], **op.params)
-    return [x if x is y else each.where(broadcast(condition, x.shape), x, y) for x, y in pairs]
+    pairs, own = zip(then.outputs, otherwise.outputs, strict=True), {*then.ops, *otherwise.ops}
+    return [_selected(condition, x, y, own) for x, y in pairs]

@@ -19,11 +19,11 @@ from fastad.compiler.branches import join_branches
 from fastad.compiler.forwarding import Contents
 from fastad.compiler.pruning import prune
 from fastad.ir import Block, Copier, Op, Primitive, Value, bind_all, building, constant_of, emit
-from fastad.ir.analysis import live_block_ops, written_buffers
+from fastad.ir.analysis import key_of, live_block_ops, written_buffers
 from fastad.ir.interpreter import Interpreter
 from fastad.ir.nodes import CONSTANT
 from fastad.ir.types import is_static, static
-from fastad.primitives.control import IF
+from fastad.primitives.control import IF, RECOMPUTED, is_checkpoint
 from fastad.primitives.custom import CUSTOM, STOP_GRADIENT
 from fastad.primitives.effects import CHECK, FROZEN, WRAP_INDEX
 from fastad.primitives.memory import READ, WRITE
@@ -80,7 +80,9 @@ class _Simplifier(_Stripper):
             return []
         is_shareable = (op.is_pure or op.primitive is WRAP_INDEX) and len(op.results) == 1
         if op.regions or op.primitive is STOP_GRADIENT or not is_shareable:
-            results = super().copy(op)
+            # What a checkpoint computes again must not be shared with its first computation.
+            known, self.known = self.known, ChainMap() if is_checkpoint(op) else self.known
+            results, self.known = super().copy(op), known
             self.contents.forget(self.all(written_buffers(op)))
             return results
         return [self.make(op.primitive, *operands, **self.params(op))]
@@ -104,14 +106,6 @@ class _Simplifier(_Stripper):
         return result
 
 
-def key_of(primitive: Primitive, operands: tuple[Value, ...], params: dict[str, Any]) -> Hashable:
-    if primitive is CONSTANT:
-        value = params["value"]
-        return value.dtype, value.shape, value.tobytes() if value.size <= 4096 else id(value)
-    # A span is a tuple too, so each parameter is keyed with its name.
-    return primitive, operands, *sorted(params.items())
-
-
 def _small_constant(value: Value) -> np.ndarray | None:
     if not is_static(value.shape) or math.prod(static(value.shape)) > LARGEST_FOLDED:
         return None
@@ -121,7 +115,7 @@ def _small_constant(value: Value) -> np.ndarray | None:
 
 def _folded(op: Op) -> np.ndarray | None:
     result = op.result
-    if op.primitive in (CONSTANT, BROADCAST, IOTA) or not is_static(result.shape):
+    if op.primitive in (CONSTANT, BROADCAST, IOTA, RECOMPUTED) or not is_static(result.shape):
         return None
     if math.prod(static(result.shape)) > LARGEST_FOLDED:
         return None

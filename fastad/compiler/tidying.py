@@ -10,10 +10,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from fastad.compiler.forwarding import Contents, compose
-from fastad.compiler.simplify import key_of
 from fastad.ir import Block, Copier, Op, Primitive, Value, bind_all, building, emit
-from fastad.ir.analysis import live_block_ops, written_buffers
-from fastad.ir.nodes import CONSTANT
+from fastad.ir.analysis import key_of, live_block_ops, written_buffers
+from fastad.ir.nodes import CONSTANT, values_in
 from fastad.ir.types import index_shape, is_static
 from fastad.primitives import memory
 from fastad.primitives.effects import WRAP_INDEX
@@ -28,6 +27,7 @@ class _Tidier(Copier):
         super().__init__()
         self.inner, self.is_loop = set(inputs), is_loop
         self.hoisted: list[Op] = []
+        self.has_checked = False
         self.known: dict[Hashable, Value] = {}
         self.contents = Contents(self.make)
 
@@ -45,6 +45,7 @@ class _Tidier(Copier):
         if op.primitive is memory.WRITE:
             self.contents.write(*self.all(op.operands), **self.params(op))
             return []
+        self.has_checked |= op.has_effect
         results = Copier(self.values).copy(op)
         self.contents.forget(self.all(written_buffers(op)))
         self.inner.update(results)
@@ -75,13 +76,15 @@ class _Tidier(Copier):
         return None if whole is None else self.make(TAKE, x.op.operands[0], access=whole)
 
     def _can_leave(self, op: Op) -> bool:
-        """A check inside the region may be all that makes a run-time extent safe."""
+        """A check inside the region may be all that makes a run-time extent or index safe."""
         is_inner = (x in self.inner or x in self.contents.places for x in op.uses)
         if (
             not op.is_pure
             or any(is_inner)
             or not all(is_static(x.shape) for x in op.uses + op.results)
         ):
+            return False
+        if self.has_checked and any(values_in(op.params.get("access"))):
             return False
         is_view = op.primitive in _VIEWS and not index_shape(op.params.get("access", ()))
         return self.is_loop or is_view

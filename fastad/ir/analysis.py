@@ -1,9 +1,10 @@
 """Which values depend on which, through loop carries and buffers, and dropping dead code."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
 
-from fastad.ir.nodes import Block, Op, Primitive, Value, values_in, walk
+from fastad.ir.nodes import CONSTANT, Block, Op, Primitive, Value, values_in, walk
 
 Edge = tuple[Value, Value]
 
@@ -69,3 +70,11 @@ def written_buffers(op: Op) -> set[Value]:
         )
         return set(inside).intersection(op.uses)
     return {target for _, target in edges(op) if target.is_buffer}
+
+
+def key_of(primitive: Primitive, operands: tuple[Value, ...], params: dict[str, Any]) -> Hashable:
+    """What two pure operations have in common if and only if they are the same."""
+    if primitive is CONSTANT:
+        value = params["value"]
+        return value.dtype, value.shape, value.tobytes() if value.size <= 4096 else id(value)
+    return primitive, operands, *sorted(params.items())

@@ -55,6 +55,14 @@ IF = Primitive("if", _infer_if, lambda taken, then, otherwise: then() if taken e
 FOR = Primitive("for", _infer_for, _evaluate_for)
 WHILE = Primitive("while", _infer_while, _evaluate_while)
 
+# A condition that always holds. Reverse mode runs its branch a second time, instead of taping it.
+RECOMPUTED = Primitive("recomputed", lambda: ArrayType(BOOL), lambda: True)
+
+
+def is_checkpoint(op: Op) -> bool:
+    condition = op.operands[0].op if op.primitive is IF else None
+    return condition is not None and condition.primitive is RECOMPUTED
+
 
 def carries_of(op: Op) -> tuple[Sequence[Value], Sequence[Value]]:
     """Return a loop's initial carries, and the inputs of its body that stand for them."""

@@ -50,6 +50,7 @@ class Emitter(ABC):
         self._clock = itertools.count(1)
         self._scopes: list[dict[Expr, tuple[Vector, int]]] = [{}]
         self._changed: dict[Array, int] = {}
+        self.repeats = 0
 
     @abstractmethod
     def parameter(self, number: np.generic) -> Vector:
@@ -71,6 +72,10 @@ class Emitter(ABC):
     @abstractmethod
     def service(self, statement: Statement) -> None:
         """Reserve memory, or call a library or Python."""
+
+    @abstractmethod
+    def allow_interrupt(self, work: int) -> None:
+        """Count some instructions, and now and then let the user stop the program."""
 
     # Expressions
 
@@ -129,6 +134,17 @@ class Emitter(ABC):
         yield
         self._scopes.pop()
 
+    @contextmanager
+    def repeating(self, loop: For | language.While) -> Iterator[None]:
+        """Begin an iteration of a sequential loop, which may go on for any length of time."""
+        inner = [each for each in language.walk([loop]) if each is not loop]
+        is_brief = isinstance(loop, For) and loop.variable.extent.is_short
+        if not is_brief or any(each.bodies for each in inner):
+            self.allow_interrupt(4 * len(inner) + 1)
+        self.repeats += 1
+        yield
+        self.repeats -= 1
+
     def _forget(self, arrays: Any) -> None:
         self._changed.update(dict.fromkeys(arrays, next(self._clock)))
 
@@ -165,7 +181,7 @@ class Emitter(ABC):
         builder.branch(test)
         builder.position_at_end(test)
         self._forget(written([repeat]))
-        with self.scope():
+        with self.scope(), self.repeating(repeat):
             self.run(repeat.test)
             builder.cbranch(self.value(repeat.condition).value, body, done)
             builder.position_at_end(body)

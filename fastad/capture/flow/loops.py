@@ -75,7 +75,7 @@ class Loop(Region):
     def undo(self) -> None:
         super().undo()
         for storage in self.buffered:
-            storage.buffer = None
+            storage.close_buffer()
 
     def trace_body(self) -> bool:
         """Make one pass, and return whether it found nothing new."""
@@ -218,7 +218,7 @@ class Loop(Region):
             values.update({slot: self.last(slot, value) for slot, value in values.items()})
         for buffer, storage in self.buffers.items():
             if storage is not None:
-                storage.buffer = None
+                storage.close_buffer()
                 storage.take_over(contents.get(buffer) or memory.read(buffer))
         self.update_originals(aliases, built, written, swaps)
         aliases.link(built.storages, self.site)

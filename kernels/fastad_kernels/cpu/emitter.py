@@ -6,6 +6,8 @@ otherwise, and inner loops run for all lanes at once.
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 from llvmlite import ir
 
@@ -42,6 +44,8 @@ from fastad_kernels.vector import Vector, llvm_type
 
 # Unrolling keeps small arrays in registers, and costs compile time.
 LARGEST_UNROLLED = 160
+# What a library call counts as, towards the next look for Ctrl-C.
+ROUTINE_WORK = 1 << 20
 
 
 class CpuEmitter(Emitter):
@@ -136,16 +140,24 @@ class CpuEmitter(Emitter):
 
     def loop(self, loop: For) -> None:
         start, stop = self.value(loop.start), self.value(loop.stop)
+        is_long = not loop.variable.extent.is_short
+        if self.repeats and is_long and loop.parallel and loop.step == 1 and self.lanes == 1:
+            self.frame.spend((stop - start).value)
         if loop.lanes > 1:
             self._vector_loop(loop, start, stop)
             return
 
         def body(index: Vector) -> None:
-            self.iterate(loop, loop.variable, stop - 1 - index if loop.reverse else index)
+            with contextlib.nullcontext() if loop.parallel else self.repeating(loop):
+                self.iterate(loop, loop.variable, stop - 1 - index if loop.reverse else index)
 
         edge = self.count(start, stop, loop.step, body)
         if loop.parallel:
             self._settle(edge, loop)
+
+    def allow_interrupt(self, work: int) -> None:
+        self.frame.spend(WORD(work))
+        self.frame.poll()
 
     def _vector_loop(self, loop: For, start: Vector, stop: Vector) -> None:
         lanes, length = loop.lanes, (loop.stop - loop.start).known
@@ -202,6 +214,8 @@ class CpuEmitter(Emitter):
                 self._routine(statement)
 
     def _routine(self, routine: Routine) -> None:
+        if self.repeats:
+            self.frame.spend(WORD(ROUTINE_WORK))
         addresses = []
         for argument in routine.arguments:
             if isinstance(argument, Pointer):

@@ -8,12 +8,14 @@ of this process reach the code only through the table. A result of zero means su
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
+from fastad_kernels.cpu import limits
 from fastad_kernels.cpu.memory import POINTER, declare
 from fastad_kernels.expressions import INDEX, Array
 from fastad_kernels.storage import ALIGNMENT, Storage
@@ -25,6 +27,11 @@ SERVICE = ir.FunctionType(STATUS, [WORD, POINTER])
 # The reply to a request that succeeded. It is not one that ctypes would leave by accident when
 # a signal interrupts the callback itself.
 SERVED = 0x600D_CA11
+# The result when a signal's handler has raised, and Python holds that exception.
+INTERRUPTED = 2
+# In instructions, roughly: some tens of milliseconds.
+WORK_BETWEEN_POLLS = 1 << 25
+UNCHECKED_BYTES = 1 << 28
 # No allocation this large can succeed, and below it the arithmetic on sizes cannot overflow.
 _IMPOSSIBLE_BYTES = 2.0**60
 
@@ -58,6 +65,9 @@ class Frame:
         self._reserved: dict[Array, tuple[ir.Value, ir.Value]] = {}
         self._tags: dict[Any, ir.MDValue] = {}
         self._storage = storage
+        self._budget, self._held = self.local(WORD), self.local(WORD)
+        self._entry.store(WORD(WORK_BETWEEN_POLLS), self._budget)
+        self._entry.store(WORD(0), self._held)
         self._place(arguments)
 
     def _place(self, arguments: Sequence[Array]) -> None:
@@ -80,7 +90,7 @@ class Frame:
     def _place_in_arena(self) -> None:
         builder, storage = self.builder, self._storage
         size = self.word(np.int64(min(storage.arena_bytes + ALIGNMENT, 2**62)), WORD, key="arena")
-        arena = self._reallocate(self._owned_pointer(), size)
+        arena = self._reallocate(self._owned_pointer(), size, WORD(0))
         slack = builder.and_(builder.neg(builder.ptrtoint(arena, WORD)), WORD(ALIGNMENT - 1))
         arena = builder.gep(arena, [slack], source_etype=BYTE)
         starts, used = {}, 0
@@ -139,7 +149,7 @@ class Frame:
         with builder.if_then(
             builder.icmp_signed(">", size.value, builder.load(capacity, typ=WORD))
         ):
-            self._reallocate(pointer, size.value)
+            self._reallocate(pointer, size.value, builder.load(capacity, typ=WORD))
             builder.store(size.value, capacity)
 
     def _owned_pointer(self) -> ir.Value:
@@ -147,8 +157,13 @@ class Frame:
         self._entry.store(POINTER(None), self._owned[-1])
         return self._owned[-1]
 
-    def _reallocate(self, pointer: ir.Value, size: ir.Value) -> ir.Value:
+    def _reallocate(self, pointer: ir.Value, size: ir.Value, old_size: ir.Value) -> ir.Value:
         builder = self.builder
+        growth = builder.sub(size, old_size)
+        held = builder.add(builder.load(self._held, typ=WORD), growth)
+        builder.store(held, self._held)
+        with builder.if_then(builder.icmp_unsigned(">", held, WORD(UNCHECKED_BYTES)), likely=False):
+            self.request(_check_memory, [growth, held])
         reallocate = declare(self.module, "PyMem_RawRealloc", POINTER, POINTER, WORD)
         memory = builder.call(reallocate, [builder.load(pointer, typ=POINTER), size])
         with builder.if_then(builder.icmp_unsigned("==", memory, POINTER(None)), likely=False):
@@ -157,6 +172,34 @@ class Frame:
         return memory
 
     # Python
+
+    def spend(self, work: ir.Value) -> None:
+        self.builder.store(self.builder.sub(self.builder.load(self._budget, typ=WORD), work), self._budget)
+
+    def poll(self) -> None:
+        """Run Python's signal handlers if enough work has been done, and leave if one raises."""
+        builder = self.builder
+        is_due = builder.icmp_signed("<", builder.load(self._budget, typ=WORD), WORD(0))
+        with builder.if_then(is_due, likely=False):
+            builder.store(WORD(WORK_BETWEEN_POLLS), self._budget)
+            status = builder.call(self._signal_checker(), [])
+            with builder.if_then(builder.icmp_signed("!=", status, STATUS(0)), likely=False):
+                self._leave(INTERRUPTED)
+
+    def _signal_checker(self) -> ir.Function:
+        name = "check_signals"
+        if name not in self.module.globals:
+            function = declare(self.module, name, STATUS)
+            function.linkage = "internal"
+            # It must not stop LLVM from keeping a loop's arrays in registers.
+            for attribute in ("noinline", "cold", "nounwind", "inaccessiblememonly"):
+                function.attributes.add(attribute)
+            builder = ir.IRBuilder(function.append_basic_block())
+            state = builder.call(declare(self.module, "PyGILState_Ensure", STATUS), [])
+            status = builder.call(declare(self.module, "PyErr_CheckSignals", STATUS), [])
+            builder.call(declare(self.module, "PyGILState_Release", ir.VoidType(), STATUS), [state])
+            builder.ret(status)
+        return self.module.globals[name]
 
     def _send(self, handler: Handler, words: Sequence[ir.Value]) -> ir.Value:
         message = self.local(ir.ArrayType(WORD, len(words)))
@@ -197,5 +240,15 @@ class Frame:
         return str(self.module)
 
 
+def _check_memory(message: int) -> None:
+    growth, held = (ctypes.c_int64 * 2).from_address(message)
+    # Tapes double, so up to half of what is held may be still untouched.
+    if not 0 <= max(growth, held // 2) <= 0.9 * limits.available_bytes() or held < 0:
+        _out_of_memory(message)
+
+
 def _out_of_memory(message: int) -> None:
-    raise MemoryError("there is not enough memory for the arrays that this function makes")
+    raise MemoryError(
+        "there is not enough memory for this function's arrays, or for what reverse mode stores of "
+        "its loops. fastad.checkpoint makes it store less."
+    )

@@ -14,7 +14,7 @@ from llvmlite import binding, ir
 from numba.core import cgutils, registry, types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
-from fastad_kernels.cpu.frame import NAME, STATUS, WORD
+from fastad_kernels.cpu.frame import INTERRUPTED, NAME, STATUS, WORD
 
 KERNELS_KEPT = 4096
 # An ndarray's data pointer follows its object header, as `PyArray_DATA` has it.
@@ -64,6 +64,8 @@ def _dispatcher(text: str, digest: str) -> Any:
         thread = python.save_thread()
         status = builder.call(kernel, [data])
         python.restore_thread(thread)
+        with builder.if_then(builder.icmp_signed("==", status, STATUS(INTERRUPTED)), likely=False):
+            context.call_conv.return_exc(builder)
         return status
 
     @intrinsic

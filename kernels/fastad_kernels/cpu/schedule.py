@@ -19,10 +19,11 @@ from typing import NamedTuple
 
 from fastad_kernels import arithmetic
 from fastad_kernels.cpu import costs, packing, sums
+from fastad_kernels.cpu.overlaps import split_overlaps
 from fastad_kernels.expressions import Affine, Array, Axis, Variable, affine, compute
 from fastad_kernels.language import For, Kernel, Statement, leaves, nest, uses, walk
 
-LONGEST_TILE = 128
+LONGEST_TILE = 256
 # Passing values from one part of a tile to the next is not free, so a split must gain this much.
 SPLIT_PENALTY = 1.2
 # A body up to this size gets a second copy for its last, partial vector.
@@ -102,6 +103,10 @@ class _Scheduler:
     def nest(self, loop: For, outer: tuple[Variable, ...]) -> list[Statement]:
         pairs = zip(self.plan(loop, outer).along, loop.body, strict=True)
         runs = [(k, [s for _, s in run]) for k, run in itertools.groupby(pairs, lambda p: p[0])]
+        is_flat = not any(isinstance(each, For) for each in loop.body)
+        if is_flat and len(runs) == 1 and runs[0][0] and not loop.variable.extent.is_short:
+            later = split_overlaps(loop)
+            runs = [(True, body) for body in (loop.body, *later)]
         parts = [replace(loop, body=body, privates=[]) for _, body in runs]
         for part, (along, _) in zip(parts, runs, strict=True):
             if along:

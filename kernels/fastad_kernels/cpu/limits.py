@@ -1,0 +1,37 @@
+"""How much more memory this process can use.
+
+Linux grants any request and kills the process when it touches too much, so a large request is
+held against what is free. Other systems refuse the request themselves, or swap.
+"""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+_GROUP = Path("/sys/fs/cgroup")
+
+
+def _fields(path: Path) -> dict[str, int]:
+    rows = (line.split() for line in path.read_text().splitlines())
+    return {row[0].rstrip(":"): int(row[1]) for row in rows}
+
+
+def _left_on_machine() -> int:
+    fields = _fields(Path("/proc/meminfo"))
+    return 1024 * (fields["MemAvailable"] + fields["SwapFree"])
+
+
+def _left_in_container() -> int:
+    limit, used = (int((_GROUP / name).read_text()) for name in ("memory.max", "memory.current"))
+    return limit - used + _fields(_GROUP / "memory.stat")["inactive_file"]
+
+
+def available_bytes() -> float:
+    left = [math.inf]
+    for measure in (_left_on_machine, _left_in_container):
+        try:
+            left.append(measure())
+        except (OSError, ValueError, KeyError):
+            continue
+    return min(left)
