@@ -72,6 +72,7 @@ reflectors, `eigh` with `subset_by_value`, `svd` for the vectors with `hermitian
 | Case | Result |
 |---|---|
 | A function that reads one triangle | The derivative in the other triangle is zero. |
+| A matrix that is singular only to rounding | Whether a solve raises `LinAlgError` depends on that rounding, as it does between builds of NumPy. |
 | `det` of a singular matrix | First and second derivatives are right. |
 | Eigenvalues or singular values that repeat, to rounding | The values have first derivatives. Their vectors' derivatives are NaN, and a second derivative may be. |
 | The extra columns of a full Q, U or V | One has a derivative. With several, it is NaN. |

@@ -191,17 +191,18 @@ def _solve_factored(stages: Stages, matrix: Tensor, b: Tensor, transposed: bool)
 
 
 def _solve_triangular(
-    stages: Stages, matrix: Tensor, b: Tensor, is_unit: bool, transposed: bool
+    stages: Stages, matrix: Tensor, b: Tensor, form: Form, transposed: bool
 ) -> Tensor:
     (n, width), x = b.shape[-2:], working_copy(stages, b)
     variables, batch = domain(b.shape[:-2])
     given = pointer(stages.in_memory(matrix), batch, READ), pitch(n)
-    unit, solved = "U" if is_unit else "N", (pointer(x, batch), pitch(width))
+    unit, solved = "U" if form is Form.UNIT_LOWER else "N", (pointer(x, batch), pitch(width))
+    name = "dtrm" if form is Form.INVERSE else "dtrs"
     if width.known == 1:
-        call = Routine("dtrsv", ["U", "N" if transposed else "T", unit, n, *given, *solved])
+        call = Routine(f"{name}v", ["U", "N" if transposed else "T", unit, n, *given, *solved])
     else:
         flags = "R", "U", "T" if transposed else "N", unit
-        call = Routine("dtrsm", [*flags, width, n, constant(1, FLOAT), *given, *solved])
+        call = Routine(f"{name}m", [*flags, width, n, constant(1, FLOAT), *given, *solved])
     stages.opaque(nest(variables, [call]))
     return stored(x)
 
@@ -227,5 +228,5 @@ def _solve(
     if form is Form.LU:
         x = _solve_factored(stages, matrix, b, transposed)
     else:
-        x = _solve_triangular(stages, matrix, b, form is Form.UNIT_LOWER, transposed)
+        x = _solve_triangular(stages, matrix, b, form, transposed)
     return _with_strong_zeros(stages, x, b) if strong else x

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from fastad.primitives.linalg import Form
 from fastad_kernels import arithmetic
 from fastad_kernels.expressions import BOOL, Expr, compute, constant
+from fastad_kernels.vector import Vector
 
 Rows = list[list[Expr]]
 
@@ -27,10 +28,16 @@ def _divide(x: Expr, y: Expr) -> Expr:
     return compute(arithmetic.divide, x, y, cost=8)
 
 
+def _dot(pairs: Sequence[tuple[Expr, Expr]]) -> Expr:
+    total = compute(arithmetic.multiply, *pairs[0])
+    for pair in pairs[1:]:
+        total = compute(Vector.multiply_add, *pair, total)
+    return total
+
+
 def _less_products(x: Expr, pairs: Iterable[tuple[Expr, Expr]]) -> Expr:
-    for pair in pairs:
-        x = compute(arithmetic.subtract, x, compute(arithmetic.multiply, *pair))
-    return x
+    terms = list(pairs)
+    return compute(arithmetic.subtract, x, _dot(terms)) if terms else x
 
 
 def _swap(column: list[Expr], k: int, pivot: Expr) -> None:
@@ -54,18 +61,22 @@ def _largest_from(column: Sequence[Expr], k: int) -> Expr:
 
 
 def lu(a: Rows) -> Rows:
-    """Return what the primitive `LU` does."""
-    columns, pivots = [list(column) for column in zip(*a, strict=True)], []
+    """Return what the primitive `LU` does.
+
+    Whether a singular matrix meets a pivot of exactly zero is a matter of rounding. This order of
+    operations is the one that agrees best with NumPy's OpenBLAS.
+    """
+    columns, pivots = _transposed(a), []
     for k, current in enumerate(columns):
+        for i in range(1, len(a)):
+            pairs = [(columns[j][i], current[j]) for j in range(min(i, k))]
+            current[i] = _less_products(current[i], pairs)
         pivots.append(_largest_from(current, k))
         for column in columns:
             _swap(column, k, pivots[k])
         # Below a zero pivot there are only zeros, which must stay so.
-        divisor = _select(_equals(current[k], 0), constant(1, current[k].dtype), current[k])
-        for i in range(k + 1, len(a)):
-            current[i] = _divide(current[i], divisor)
-            for column in columns[k + 1 :]:
-                column[i] = _less_products(column[i], [(current[i], column[k])])
+        inverse = _divide(constant(1, current[k].dtype), current[k])
+        current[k + 1 :] = [compute(arithmetic.scale, x, inverse) for x in current[k + 1 :]]
     return [*columns, pivots]
 
 
@@ -99,6 +110,9 @@ def solve(matrix: Rows, b: Sequence[Expr], form: Form, transposed: bool) -> list
     x = list(b)
     if form is not Form.LU:
         triangle = _transposed(matrix) if transposed else matrix
+        if form is Form.INVERSE:
+            spans = [range(i, len(x)) if transposed else range(i + 1) for i in range(len(x))]
+            return [_dot([(triangle[i][j], x[j]) for j in span]) for i, span in enumerate(spans)]
         _substitute(triangle, x, is_lower=not transposed, is_unit=form is Form.UNIT_LOWER)
         return x
     *columns, pivots = matrix

@@ -131,6 +131,8 @@ class Form(enum.Enum):
     LU = "lu"
     LOWER = "lower"
     UNIT_LOWER = "unit_lower"
+    # By its lower triangular inverse. The solve is then a product, at half the cost of a full one.
+    INVERSE = "inverse"
 
     def __str__(self) -> str:
         return self.value
@@ -140,7 +142,7 @@ def _cholesky_tangent(factor: Value, a: Value, da: Value) -> Value:
     half = solve(factor, mirrored(da), Form.LOWER, strong=True)
     whole = solve(factor, flipped(half), Form.LOWER, strong=True)
     lower = ew.where(on_diagonal(a.shape), ew.scale(whole, 0.5), lower_triangle(whole))
-    return lower_triangle(product(factor, lower))
+    return lower_triangle(solve(factor, lower, Form.INVERSE, strong=True))
 
 
 def cholesky(a: Value) -> Value:
@@ -156,7 +158,7 @@ def _infer_solve(matrix: Value, b: Value, form: Form, transposed: bool, strong: 
 def _evaluate_solve(
     matrix: np.ndarray, b: np.ndarray, form: Form, transposed: bool, strong: bool
 ) -> np.ndarray:
-    from scipy.linalg.blas import dtrsm
+    from scipy.linalg.blas import dtrmm, dtrsm
 
     x = np.zeros(b.shape)
     for index in np.ndindex(b.shape[:-2]) if b.size else ():
@@ -165,8 +167,8 @@ def _evaluate_solve(
             pivots = one[-1].astype(np.int32)
             x[index] = lapack().dgetrs(one[:-1].T, pivots, b[index], trans=transposed)[0]
         else:
-            is_unit = form is Form.UNIT_LOWER
-            x[index] = dtrsm(1.0, one, b[index], lower=True, trans_a=transposed, diag=is_unit)
+            routine, is_unit = dtrmm if form is Form.INVERSE else dtrsm, form is Form.UNIT_LOWER
+            x[index] = routine(1.0, one, b[index], lower=True, trans_a=transposed, diag=is_unit)
     return np.where(b.any(axis=-2, keepdims=True), x, 0) if strong else x
 
 
@@ -174,6 +176,13 @@ def _jvp_solve(
     primals: list[Value], tangents: list[Any], x: Value, form: Form, transposed: bool, strong: bool
 ) -> Value:
     change, right = tangents
+    if change is not None and form is Form.INVERSE:
+        # A matrix that is given by its inverse changes the result linearly.
+        change = lower_triangle(change)
+        moved = product(flipped(change) if transposed else change, primals[1])
+        if right is None:
+            return moved
+        return ew.add(moved, solve(primals[0], right, form, transposed, strong=True))
     if change is not None:
         if form is Form.LU:
             change = rows(change, 0, x.shape[-2])

@@ -246,6 +246,15 @@ def test_errors(f):
     assert not agrees(f, definite(3, 3))
 
 
+def test_consecutive_numbers_are_singular_and_pivots_may_be_zero():
+    f = fastad.jit(lambda a: nl.inv(a))
+    swap = np.eye(3)[[2, 0, 1]]
+    assert_same(f(swap), swap.T)
+    for a in (np.arange(1.0, 10).reshape(3, 3), np.ones((3, 3)), np.zeros((3, 3))):
+        with pytest.raises(nl.LinAlgError):
+            f(a)
+
+
 @pytest.mark.parametrize("n", [3, 8])
 def test_compiled_code_checks_each_call(n):
     f = fastad.jit(lambda a, p: (nl.inv(a), nl.cholesky(p)))

@@ -106,8 +106,8 @@ def checked_svd(a: Value, is_full: Any, has_vectors: Any, routine: str = "gesdd"
     return how
 
 
-def svd_results(a: Value, how: Svd, dtype: np.dtype) -> tuple[Tracer, ...]:
-    return tuple(result(x, dtype) for x in (how.left(a), how.values(a), flipped(how.right(a))))
+def svd_parts(a: Value, how: Svd) -> list[Value]:
+    return [how.left(a), how.values(a), flipped(how.right(a))]
 
 
 @replaces_real(np.linalg.svd)
@@ -118,7 +118,7 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
     how = checked_svd(x, full_matrices, compute_uv)
     if not compute_uv:
         return result(how.values(x), result_dtype(a))
-    return RESULT_TYPES.SVDResult(*svd_results(x, how, result_dtype(a)))
+    return RESULT_TYPES.SVDResult(*(result(part, result_dtype(a)) for part in svd_parts(x, how)))
 
 
 @replaces_real(np.linalg.svdvals)

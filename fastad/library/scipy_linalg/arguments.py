@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.tracer import Tracer
+from fastad.ir import Value
 from fastad.library.operands import as_array
 from fastad.primitives import elementwise as ew
 from fastad.primitives.effects import check
@@ -22,3 +23,11 @@ def checked(x: Any, check_finite: Any) -> Tracer:
 def result_dtype(*operands: Any) -> np.dtype:
     """Unlike NumPy, SciPy takes short integers to float32."""
     return np.result_type(np.float32, *(as_array(x).dtype for x in operands))
+
+
+def result(x: Value, dtype: np.dtype) -> Tracer:
+    """SciPy returns some matrices by rows and some by columns, so their layout is left unknown."""
+    array = Tracer(ew.cast(x, dtype))
+    if array.ndim > 1:
+        array.steps = None
+    return array

@@ -14,12 +14,11 @@ from fastad.library.linalg.arguments import (
     in_double,
     matrices,
     replaces_real,
-    result,
     stacked_alike,
 )
-from fastad.library.linalg.decompositions import checked_svd, qr_parts, svd_results
+from fastad.library.linalg.decompositions import checked_svd, qr_parts, svd_parts
 from fastad.library.operands import held_constant, same_extent
-from fastad.library.scipy_linalg.arguments import checked, result_dtype
+from fastad.library.scipy_linalg.arguments import checked, result, result_dtype
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.effects import check
@@ -61,7 +60,9 @@ def svd(
         raise ValueError(f'lapack_driver must be "gesdd" or "gesvd", not "{lapack_driver}"')
     x, dtype = _matrices(a, check_finite), result_dtype(a)
     how = checked_svd(x, full_matrices, compute_uv, lapack_driver)
-    return svd_results(x, how, dtype) if compute_uv else result(how.values(x), dtype)
+    if not compute_uv:
+        return result(how.values(x), dtype)
+    return tuple(result(part, dtype) for part in svd_parts(x, how))
 
 
 @replaces_real(scipy.linalg.svdvals)

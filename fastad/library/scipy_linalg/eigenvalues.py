@@ -8,7 +8,7 @@ import scipy.linalg
 
 from fastad.capture.tracer import Tracer, length
 from fastad.ir import Value
-from fastad.library.linalg.arguments import replaces_real, result, square_matrices, stacked_alike
+from fastad.library.linalg.arguments import replaces_real, square_matrices, stacked_alike
 from fastad.library.linalg.decompositions import (
     eigh_parts,
     lower_cholesky,
@@ -16,7 +16,7 @@ from fastad.library.linalg.decompositions import (
     symmetric,
 )
 from fastad.library.operands import same_extent
-from fastad.library.scipy_linalg.arguments import checked, result_dtype
+from fastad.library.scipy_linalg.arguments import checked, result, result_dtype
 from fastad.primitives.linalg import Form, solve
 from fastad.primitives.linalg_matrices import columns, flipped
 from fastad.primitives.linalg_orthogonal import Eigh

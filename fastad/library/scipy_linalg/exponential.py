@@ -9,8 +9,9 @@ import numpy as np
 import scipy.linalg
 
 from fastad.ir import BOOL, FLOAT, INDEX, Value, bind
-from fastad.library.linalg.arguments import replaces_real, result, result_dtype, square_matrices
+from fastad.library.linalg.arguments import replaces_real, result_dtype, square_matrices
 from fastad.library.operands import as_array
+from fastad.library.scipy_linalg.arguments import result
 from fastad.primitives import elementwise as ew
 from fastad.primitives.control import for_loop
 from fastad.primitives.custom import STOP_GRADIENT

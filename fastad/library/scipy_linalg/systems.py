@@ -10,11 +10,11 @@ from numpy.linalg import LinAlgError
 
 from fastad.capture.tracer import Tracer
 from fastad.ir import BOOL, Value
-from fastad.library.linalg.arguments import in_double, replaces_real, result, square_matrices
+from fastad.library.linalg.arguments import in_double, replaces_real, square_matrices
 from fastad.library.linalg.decompositions import lower_cholesky, symmetric
 from fastad.library.linalg.systems import solve_for, solve_general
 from fastad.library.operands import expand
-from fastad.library.scipy_linalg.arguments import checked, result_dtype
+from fastad.library.scipy_linalg.arguments import checked, result, result_dtype
 from fastad.primitives import elementwise as ew
 from fastad.primitives import linalg, linalg_determinants
 from fastad.primitives.effects import check
