@@ -82,7 +82,7 @@ class _Splitter:
             with at(op.location):
                 if control.is_checkpoint(op) and _can_repeat(op):
                     self.checkpoint(op)
-                elif op.primitive is control.IF:
+                elif op.primitive is control.IF and op.operands[0] not in self.linear:
                     self.branch(op)
                 elif op.primitive in (control.FOR, control.WHILE):
                     self.loop(op)

@@ -24,6 +24,16 @@ def transpose(block: Block, cotangents: Sequence[Value | None]) -> list[Value]:
     return _Transposer(dependents(block, block.inputs)).sweep(block, block.inputs, cotangents)
 
 
+def _not_linear(op: Op) -> Exception:
+    culprit = getattr(op.params.get("callback"), "name", op.primitive.name)
+    return unsupported(
+        f"reverse mode cannot run a JVP rule backwards: it applies {culprit} to a tangent, and "
+        "that is not known to be linear",
+        "Make the rule linear in its tangents, or give a rule with defvjp.",
+        op.location,
+    )
+
+
 class _Sum:
     """Collects a cotangent as values, which the compiler is free to fuse."""
 
@@ -103,6 +113,9 @@ class _Transposer(Copier):
         return self.dense(inputs)
 
     def pull_back(self, op: Op) -> None:
+        is_wanted = op.regions or any(result in self.accumulators for result in op.results)
+        if is_wanted and any(value in self.linear and not value.is_float for value in op.uses):
+            raise _not_linear(op)
         if op.primitive in (control.FOR, control.IF):
             self.control_flow(op)
         elif op.primitive is memory.WRITE:
@@ -121,13 +134,7 @@ class _Transposer(Copier):
                     raise NotLinear
                 op.primitive.transpose(*self.dense(op.results), *operands, **self.params(op))
             except NotLinear:
-                culprit = getattr(op.params.get("callback"), "name", op.primitive.name)
-                raise unsupported(
-                    f"reverse mode cannot run a JVP rule backwards: it applies {culprit} to a "
-                    "tangent, and that is not known to be linear",
-                    "Make the rule linear in its tangents, or give a rule with defvjp.",
-                    op.location,
-                ) from None
+                raise _not_linear(op) from None
 
     def write(self, op: Op) -> None:
         buffer, new, access = self[op.operands[0]], op.operands[1], self.params(op)["access"]

@@ -19,7 +19,7 @@ from fastad.capture.guards import Path
 from fastad.capture.mirrors import OutsideDict, OutsideList, OutsideSet, StandIn, outside_write
 from fastad.capture.opaque import Opaque
 from fastad.capture.provenance import Provenance, provenance
-from fastad.capture.table import METHODS, OBJECTS, method, replacement_for
+from fastad.capture.table import METHODS, OBJECTS, load_deferred, method, replacement_for
 from fastad.capture.trace import Trace, active, current, tracing
 from fastad.capture.tracer import is_supported
 from fastad.errors import unsupported
@@ -145,6 +145,7 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
         return value._fastad_lift(functools.partial(read_attribute, value, path), path)
     if (numba := sys.modules.get("numba")) and isinstance(value, numba.core.dispatcher.Dispatcher):
         return read_attribute(value, path, "py_func")
+    load_deferred()
     for lifter in LIFTERS:
         if (mirror := lifter(value, path)) is not NotImplemented:
             return mirror

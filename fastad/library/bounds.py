@@ -11,12 +11,14 @@ from fastad.capture.integers import bounds, narrow
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 from fastad.ir import INDEX, Extent, Span, Value, constant
+from fastad.library.operands import expand
 from fastad.library.sharing import shared
 from fastad.library.sizes import as_index, larger, minus
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.effects import out_of_bounds, wrap_index
 from fastad.primitives.extents import linear_form
+from fastad.primitives.reduction import reduce
 
 _MOST = 2**63 - 1
 
@@ -34,8 +36,12 @@ def _wrapped(index: Value, extent: Extent, axis: int) -> Value:
         return index
     if known.within(-least, least - 1) and not index.shape:
         return ew.where(ew.less(index, 0), ew.add(index, extents.as_value(extent)), index)
-    if expects_index_error() and (loops := trace.loops_behind(index)):
-        trace.give_up(loops, "it catches IndexError")
+    if expects_index_error():
+        # Compiled code cannot reach a handler, so each outcome gets a trace of its own.
+        size = expand(extents.as_value(extent), index.shape)
+        is_outside = ew.bitwise_or(ew.less(index, ew.negative(size)), ew.greater_equal(index, size))
+        if trace.specialise(reduce(is_outside, None, "maximum"), "a handler of IndexError"):
+            raise IndexError(f"an index is out of bounds for axis {axis}")
     return wrap_index(index, extent, axis)
 
 

@@ -171,13 +171,16 @@ def test_python_integer_overflows_and_numpy_integer_wraps():
     assert [f(np.int64(n)) for n in (2, 2**32)] == [4, 0]
 
 
-def test_caught_error_of_a_traced_operation_does_not_become_the_result():
+def test_caught_error_of_a_traced_operation_does_not_become_the_result(route):
     def f(x, i):
         try:
             return 1.0 if x[i[0]] > 0 else 2.0
         except IndexError:
             return 3.0
 
+    if route == "source":
+        assert [fastad.jit(f)(np.ones(2), np.array([i])) for i in (5, 1, -3)] == [3.0, 1.0, 3.0]
+        return
     with pytest.raises(fastad.UnsupportedError, match="cannot recover"):
         fastad.jit(f)(np.ones(2), np.array([5]))
     assert fastad.jit(f)(np.ones(2), np.array([1])) == 1.0

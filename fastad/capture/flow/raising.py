@@ -18,12 +18,15 @@ from fastad.ir import at, bind_all, constant
 from fastad.primitives.effects import CHECK, Failure
 
 
-def _raise_anew(kind: Any, args: tuple, state: dict[str, Any], place: str) -> NoReturn:
+def _raise_anew(kind: Any, args: tuple, state: dict[str, Any], place: tuple) -> NoReturn:
+    """Raise a copy of an exception, from a frame that tracebacks show as the user's line."""
     error = kind.__new__(kind, *args)
     error.args = args
     vars(error).update(state)
-    error.__notes__ = [*state.get("__notes__", ()), place]
-    raise error
+    file, line, function = place
+    code = compile("raise error", file, "exec").replace(co_firstlineno=line, co_name=function)
+    exec(code, {"error": error})
+    raise AssertionError
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class Raised(Failure):
     state: dict[str, Any]
 
     def fail(self, location: Location, details: Sequence[Any]) -> NoReturn:
-        _raise_anew(self.error, self.args, self.state, str(location))
+        _raise_anew(self.error, self.args, self.state, tuple(location))
 
 
 def raised_at(error: Exception) -> Location | None:
@@ -64,7 +67,7 @@ def raise_later(error: Exception, location: Location) -> None:
     with at(location):
         if _is_traced((error.args, vars(error))):
             call_later(
-                "raise", _raise_anew, (type(error), error.args, vars(error), str(location)), {}
+                "raise", _raise_anew, (type(error), error.args, vars(error), tuple(location)), {}
             )
         else:
             failure = Raised(type(error), "", error.args, dict(vars(error)))
