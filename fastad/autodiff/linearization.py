@@ -10,6 +10,7 @@ that the linear block reads are its residuals. A loop or a branch gets a half on
 
 from __future__ import annotations
 
+import functools
 from collections import ChainMap
 from collections.abc import Hashable, Sequence
 
@@ -17,8 +18,8 @@ from fastad.autodiff import residuals
 from fastad.autodiff.forward import jvp
 from fastad.autodiff.residuals import Frame
 from fastad.ir import INDEX, Block, Copier, Extent, Op, Value, at, building, constant, emit, walk
-from fastad.ir.analysis import dependents, key_of
-from fastad.ir.builder import bind, bind_all
+from fastad.ir.analysis import dependents, key_of, live_block_ops
+from fastad.ir.builder import bind, bind_all, build
 from fastad.ir.types import ArrayType
 from fastad.primitives import control, extents, memory, shape
 from fastad.primitives.custom import CUSTOM
@@ -54,15 +55,20 @@ class _LinearSide(Copier):
         return self.primal_side[value]
 
     def copy(self, op: Op) -> Sequence[Value]:
-        # What a checkpoint prints, it prints on its first run.
-        is_print = op.primitive is CALLBACK and not op.results and self.linear.isdisjoint(op.uses)
-        return [] if is_print else super().copy(op)
+        # A checkpoint prints, and writes to primal buffers from outside, only on its first run.
+        is_print = op.primitive is CALLBACK and not op.results
+        is_outer_write = op.primitive is memory.WRITE and op.operands[0] not in self.values
+        is_done = (is_print or is_outer_write) and self.linear.isdisjoint(op.uses)
+        return [] if is_done else super().copy(op)
 
 
 def _can_repeat(op: Op) -> bool:
     """A call into Python may give another result the second time, and a buffer may have changed."""
-    calls = (x for x in walk(op.params["then"]) if x.primitive is CALLBACK and x.results)
-    return not any(calls) and not any(value.is_buffer for value in op.uses)
+    outer = {value for value in op.uses if value.is_buffer}
+    return not any(
+        x.results and not x.regions and (x.primitive is CALLBACK or not outer.isdisjoint(x.uses))
+        for x in walk(op.params["then"])
+    )
 
 
 class _Splitter:
@@ -112,20 +118,26 @@ class _Splitter:
         inner.split(arm.ops)
         outputs, tangents = self.halves(arm.outputs, op)
         results, linear_results = self.halves(op.results, op)
-        with building(self.frame.primal):
-            self.primal_side.copy_all(inner.frame.primal.ops)
-        self.primal_side.values.update(
-            zip(results, self.primal_side.all(inner.primal_side.all(outputs)), strict=True)
-        )
+
+        def first() -> list[Value]:
+            half = Block([], inner.frame.primal.ops, inner.primal_side.all(outputs))
+            self.primal_side.copy_all(live_block_ops(half))
+            return self.primal_side.all(half.outputs)
 
         def again() -> list[Value]:
             self.linear_side.copy_all(inner.frame.primal.ops + inner.frame.linear.ops)
             return self.linear_side.all(inner.linear_side.all(tangents))
 
-        with building(self.frame.linear):
-            condition = bind(control.RECOMPUTED)
-            new = control.branch(condition, again, lambda: map(shape.zeros_like, tangents))
-        self.linear_side.values.update(zip(linear_results, new, strict=True))
+        # Both halves stay checkpoints, for the sake of a second reverse sweep.
+        for side, block, run, values in (
+            (self.primal_side, self.frame.primal, first, results),
+            (self.linear_side, self.frame.linear, again, linear_results),
+        ):
+            with building(block):
+                then = build([], run)
+                never = build([], functools.partial(map, shape.zeros_like, then.outputs))
+                new = bind_all(control.IF, bind(control.RECOMPUTED), then=then, otherwise=never)
+            side.values.update(zip(values, new, strict=True))
 
     def alias(self, names: Sequence[Value], values: Sequence[Value]) -> None:
         for name, value in zip(names, values, strict=True):

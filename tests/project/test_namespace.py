@@ -7,7 +7,7 @@ import fastad
 
 TRANSFORMS = {"jit", "grad", "value_and_grad", "jvp", "vjp", "linearize", "vmap", "stop_gradient"}
 MATRICES = {"jacfwd", "jacrev", "jacobian", "hessian", "hvp"}
-RULES = {"custom_jvp", "custom_vjp", "primitive"}
+RULES = {"custom_jvp", "custom_vjp", "primitive", "checkpoint"}
 TOOLS = {"check_grads", "explain", "disable_jit", "cache_info", "clear_cache"}
 ERRORS = {"UnsupportedError", "PerformanceWarning"}
 INTERFACE = TRANSFORMS | MATRICES | RULES | TOOLS | ERRORS

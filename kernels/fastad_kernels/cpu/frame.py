@@ -174,7 +174,9 @@ class Frame:
     # Python
 
     def spend(self, work: ir.Value) -> None:
-        self.builder.store(self.builder.sub(self.builder.load(self._budget, typ=WORD), work), self._budget)
+        self.builder.store(
+            self.builder.sub(self.builder.load(self._budget, typ=WORD), work), self._budget
+        )
 
     def poll(self) -> None:
         """Run Python's signal handlers if enough work has been done, and leave if one raises."""

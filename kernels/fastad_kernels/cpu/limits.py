@@ -27,9 +27,16 @@ def _left_in_container() -> int:
     return limit - used + _fields(_GROUP / "memory.stat")["inactive_file"]
 
 
+def _left_in_older_container() -> int:
+    """The same for version 1 of control groups."""
+    group = _GROUP / "memory"
+    limit, used = (int((group / f"memory.{x}_in_bytes").read_text()) for x in ("limit", "usage"))
+    return limit - used + _fields(group / "memory.stat")["total_inactive_file"]
+
+
 def available_bytes() -> float:
     left = [math.inf]
-    for measure in (_left_on_machine, _left_in_container):
+    for measure in (_left_on_machine, _left_in_container, _left_in_older_container):
         try:
             left.append(measure())
         except (OSError, ValueError, KeyError):
