@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import tables
-from bench.comparison import compare, summarise
+from bench.comparison import compare, growth, summarise
 from bench.methods import METHODS
 from bench.problems import GROUPS
 from bench.steps import sweep_steps
@@ -129,10 +129,13 @@ def main() -> None:
         rows.append(compare(group, index, pythons, options.directions, rounds))
         print(f"\n{tables.problem_table(rows[-1])}", flush=True)
     # A mean over the sizes of one problem would say nothing, so the scaling group has none.
-    for group in ("large", "small"):
+    for group in ("large", "small", "loops"):
         if summary := summarise([row for row in rows if row["group"] == group]):
             summaries[group] = summary
             print(f"\n{tables.summary_table(group, summary)}")
+    if longer := growth(rows):
+        summaries["longer"] = longer
+        print(f"\n{tables.growth_table(longer)}")
 
     failed = {name for row in rows for name in row["failures"]}
     sweep = sweep_steps([name for name in pythons if name not in failed])

@@ -61,3 +61,13 @@ def summarise(rows: list[dict]) -> dict:
         }
         for method, found in ratios.items()
     }
+
+
+def growth(rows: list[dict]) -> dict:
+    """Return the baseline's times in the `longer` group over those in the `loops` group."""
+    found = {(row["group"], row["problem"]): row["methods"].get(BASELINE) for row in rows}
+    return {
+        name: {key: long[key] / short[key] for key in ("seconds", "first_call_seconds")}
+        for (group, name), long in found.items()
+        if group == "longer" and long and (short := found.get(("loops", name)))
+    }

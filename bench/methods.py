@@ -28,7 +28,7 @@ class Method:
 
     @property
     def is_peer(self) -> bool:
-        return self.package not in ("fastad", "numpy")
+        return self.package not in ("fastad", "numba", "numpy")
 
 
 def _fastad_reverse(f, args, coordinates):
@@ -66,6 +66,12 @@ def _fastad_forward(f, args, coordinates):
 def _numpy_value(f, args, coordinates):
     data = args[1:]
     return lambda x: (f(x, *data), None)
+
+
+def _njit_value(f, args, coordinates):
+    import numba
+
+    return _numpy_value(numba.njit(f, error_model="numpy"), args, coordinates)
 
 
 def _by_formula(formula):
@@ -145,4 +151,5 @@ METHODS = {
     "torch": Method("torch.compile", "torch", _torch),
     "pytensor": Method("PyTensor", "pytensor", _pytensor),
     "numpy": Method("NumPy, value only", "numpy", _numpy_value),
+    "njit": Method("Numba, value only", "numba", _njit_value),
 }

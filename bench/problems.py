@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench import objectives, references
+from bench import loop_references, loops, objectives, references
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Problem:
 
     def suits(self, method: str) -> bool:
         """Whether a method can run the objective's text."""
-        return True
+        return method != "njit"
 
     def reference(self, *args: np.ndarray) -> tuple[np.longdouble, np.ndarray]:
         """Return the value and the gradient in long double, to resolve float64's last digits."""
@@ -44,7 +44,22 @@ class Likelihood(Problem):
         return self.function(*args), getattr(references, self.name)(*args)
 
     def suits(self, method: str) -> bool:
-        return method not in ("complex_step", "torch", "pytensor")
+        return method not in ("complex_step", "torch", "pytensor", "njit")
+
+
+class Loops(Problem):
+    """An objective written as Python loops, which no peer can differentiate."""
+
+    @property
+    def function(self) -> Callable:
+        return getattr(loops, self.name)
+
+    def reference(self, *args: np.ndarray) -> tuple[np.longdouble, np.ndarray]:
+        wide = [a.astype(np.longdouble) if isinstance(a, np.ndarray) else a for a in args]
+        return self.function(*args), getattr(loop_references, self.name)(*wide)
+
+    def suits(self, method: str) -> bool:
+        return method in ("fastad_reverse", "njit")
 
 
 def mixture(n):
@@ -122,6 +137,26 @@ def gaussian_process(n, d):
     )
 
 
+def garch(n):
+    return Loops("garch", lambda r: (np.array([0.1, 0.05, 0.8, 0.1]), r.normal(size=n)))
+
+
+def heat(cells, steps):
+    return Loops("heat", lambda r: (r.uniform(0.1, 0.4, cells), r.normal(size=cells), steps))
+
+
+def kepler(n):
+    return Loops("kepler", lambda r: (np.array([0.4, 0.1]), r.uniform(0, 6, n)))
+
+
+def cutoff_pairs(n, side):
+    return Loops("cutoff_pairs", lambda r: (r.uniform(0, side, (n, 3)), 2.5))
+
+
+def tridiagonal(n):
+    return Loops("tridiagonal", lambda r: (r.uniform(2.5, 3, n), r.normal(size=n)))
+
+
 GROUPS = {
     "large": [
         mixture(1_000_003),
@@ -145,4 +180,13 @@ GROUPS = {
         random_effects(101, 8),
     ],
     "scaling": [rosenbrock(10**power + 1) for power in range(1, 7)],
+    "loops": [
+        garch(100_003),
+        heat(501, 500),
+        kepler(20_003),
+        cutoff_pairs(1001, 10),
+        tridiagonal(100_003),
+    ],
+    # The recurrences among the loops, at ten times the length.
+    "longer": [garch(1_000_003), heat(501, 5000), tridiagonal(1_000_003)],
 }

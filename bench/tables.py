@@ -55,3 +55,12 @@ def summary_table(group: str, summary: dict) -> str:
         cells = [_figure(ratios[key]) for key in ("geometric_mean", "lowest", "highest")]
         lines.append(_line(METHODS[name].label, *cells, str(ratios["problems"])))
     return "\n".join(lines)
+
+
+def growth_table(growth: dict) -> str:
+    lines = [
+        f'longer: "{METHODS[BASELINE].label}" at ten times the length, over the same in loops',
+        _line("", "time", "first call"),
+    ]
+    lines += [_line(name, *map(_figure, ratios.values())) for name, ratios in growth.items()]
+    return "\n".join(lines)

@@ -29,6 +29,13 @@ LIKELIHOODS = [
     problems.negative_binomial(9, 3),
     problems.gaussian_process(9, 3),
 ]
+LOOPS = [
+    problems.garch(21),
+    problems.heat(11, 11),
+    problems.kepler(11),
+    problems.cutoff_pairs(11, 4),
+    problems.tridiagonal(11),
+]
 
 
 def run_bench(*options):
@@ -37,7 +44,7 @@ def run_bench(*options):
 
 
 def test_command_writes_a_table_json_and_a_plot(tmp_path):
-    methods = [name for name, method in METHODS.items() if not method.is_peer]
+    methods = [name for name, method in METHODS.items() if not method.is_peer and name != "njit"]
     done = run_bench(
         *("--groups", "small", "--only", "rosenbrock", "--rounds", 1, "--directions", 4),
         *("--output", tmp_path, "--methods", *methods),
@@ -85,9 +92,30 @@ def test_likelihood_matches_its_gradient_on_paper(problem):
     assert trial.Trial(METHODS["fastad_reverse"], problem, directions=1000).error < 1e-13
 
 
+@pytest.mark.parametrize("problem", LOOPS, ids=lambda problem: problem.name)
+def test_loops_match_their_gradient_on_paper(problem):
+    assert trial.Trial(METHODS["central_differences"], problem, directions=1000).error < 1e-8
+    assert trial.Trial(METHODS["fastad_reverse"], problem, directions=1000).error < 1e-10
+
+
+def test_numba_is_timed_on_loops_alone():
+    assert trial.Trial(METHODS["njit"], problems.garch(21), directions=1).time_round() > 0
+    assert [problem for problem in TINY + LIKELIHOODS + LOOPS if problem.suits("njit")] == LOOPS
+
+
+def test_growth_pairs_each_longer_problem_with_its_own():
+    def row(group, problem, seconds):
+        result = {"seconds": seconds, "first_call_seconds": 0.5}
+        return {"group": group, "problem": problem, "methods": {"fastad_reverse": result}}
+
+    rows = [row("loops", "garch", 2.0), row("longer", "garch", 21.0), row("longer", "heat", 1.0)]
+    table = tables.growth_table(comparison.growth(rows))
+    assert [line.split() for line in table.splitlines()[2:]] == [["garch", "10.5", "1.00"]]
+
+
 def test_every_timed_objective_has_a_tiny_case():
     timed = {problem.name for group in problems.GROUPS.values() for problem in group}
-    assert timed == {problem.name for problem in TINY + LIKELIHOODS}
+    assert timed == {problem.name for problem in TINY + LIKELIHOODS + LOOPS}
 
 
 def exact(f, x):
