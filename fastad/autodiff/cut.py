@@ -45,9 +45,9 @@ def cheapest_cut(
             return {node for node in costs if (node, 0) in came_from and (node, 1) not in came_from}
         path: list[tuple[Hashable, Hashable]] = []
         while not path or path[-1][0] != _SOURCE:
-            end = path[-1][0] if path else _SINK
-            path.append((came_from[end], end))
+            last = path[-1][0] if path else _SINK
+            path.append((came_from[last], last))
         flow = min(room[start][end] for start, end in path)
-        for start, end in path:
-            room[start][end] -= flow
-            room[end][start] += flow
+        for tail, head in path:
+            room[tail][head] -= flow
+            room[head][tail] += flow
