@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import scipy.integrate
 import scipy.linalg
+import scipy.optimize
 import scipy.spatial.distance
 import scipy.special
 
@@ -102,6 +104,40 @@ differentiable in its shapes, `loc`, `scale` and point, except in counts and a c
 Outside the support the derivative is zero, and within it an invalid parameter makes it NaN. Other
 methods and distributions are called back, as is `multivariate_normal` with a `Covariance` object. A
 singular covariance cannot be differentiated.
+
+## Solvers
+
+| Module | Names |
+|---|---|
+{solvers}
+
+SciPy does the solving, on a compiled copy of your function, so values, warnings and errors are
+SciPy's. Parameters may come through `args`, a closure, a method or a partial. The function may hold
+loops, branches and other solvers, but may not change its argument or anything outside itself.
+Under `vmap` the problems are solved in turn.
+
+| Solver | Derivative | Extra work for a gradient |
+|---|---|---|
+| Root finders | In the parameters, by the implicit function theorem | One Jacobian and one linear solve |
+| `quad` | In the parameters and the limits | One integral for each element of a parameter |
+| `solve_ivp`, `odeint` | In the parameters, `y0`, the start and the output times, by sensitivity equations | One more solve, with a copy of the state for each element of a parameter or of `y0` |
+
+The derivatives of integrals are found to the tolerances that you pass, so `solve_ivp`'s default
+gives about three digits. A stiff method factorises the whole enlarged system, which is slow for
+thousands of sensitivities.
+
+| Case | Result |
+|---|---|
+| The solver fails, or stops at a jump or a minimum that is not a root | The derivative is NaN. |
+| The integrand or rate jumps at a place that depends on what is differentiated, or on the state | The derivative is NaN; split the interval there. A kink has a first derivative. The search costs one more solve, and misses a jump made by a `while` condition or by `%`. |
+| `solve_ivp` without `t_eval` | `y` is differentiated at fixed `t`. The first and last times move with `t_span`. |
+| `solve_ivp` stops before the end of `t_eval` | `t` and `y` end in NaN, where SciPy's are shorter. |
+| Error estimates, step sizes, `fjac` and the like | Their derivative is NaN. |
+| `newton` on an array whose elements affect each other | The derivative is NaN. |
+| `root` with `"lm"`; `quad` with `points` and `full_output` | The results lack `cov_x`, `fjac`, `ipvt` and `qtf`; and `pts`, `level` and `ndin`. |
+| A parameter of an integral that is complex, or whose length varies | A derivative in it is refused. |
+| `quad` with a `weight` | A derivative in the limits or in `wvar` is refused. |
+| `events`, `dense_output`, `callback`, complex results, `wopts`, a `weight` with `full_output`, or more equations than unknowns | The call runs as plain Python, and a derivative is refused. |
 
 ## Python
 
@@ -204,6 +240,12 @@ def page() -> str:
         ),
         special=rows(special_groups()),
         stats=rows(distribution_groups()),
+        solvers=rows(
+            {
+                "`scipy.optimize`": replaced_names(scipy.optimize),
+                "`scipy.integrate`": replaced_names(scipy.integrate),
+            }
+        ),
         python=rows({"`math`": replaced_names(math), "Builtins": replaced_names(builtins)}),
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.interpolate
 import scipy.linalg
-import scipy.special
+import scipy.stats
 from scipy.integrate import IntegrationWarning, odeint, quad, solve_ivp
 from scipy.optimize import OptimizeResult, bisect, brenth, brentq, fsolve, newton, ridder, root
 
@@ -185,6 +185,14 @@ def decay_integral(p):
 )
 def test_integral(f, exact):
     check_against(f, exact)
+
+
+def test_integral_of_a_frozen_density():
+    def f(p):
+        return quad(scipy.stats.norm(p[0], p[2]).pdf, -np.inf, p[1])[0]
+
+    exact = lambda p: scipy.stats.norm.cdf(p[1], p[0], p[2])
+    check_against(f, exact, second_order=False)
 
 
 def test_integral_over_an_empty_interval():
@@ -375,7 +383,7 @@ def test_function_may_call_back_and_have_rules():
     close(fastad.grad(f)(2.0), 4 / 3 + 0.5 / np.sqrt(2) + 4)
 
 
-def test_function_may_read_data_of_varying_length():
+def test_compiled_function_may_read_data_of_varying_length():
     data = np.array([1.0, -2.0, 3.0])
 
     def f(a):
@@ -469,6 +477,11 @@ def test_a_solvers_error_can_be_caught():
         ),
         (lambda a: root(lambda x: [x[0] - a, x[0]], [1], method="lm").x, "fewer equations"),
         (lambda a: quad(np.exp, 0, 1, weight="sin", wvar=a)[0], "in wvar"),
+        (
+            lambda a: quad(lambda t, z: (z * t).imag, 0, 1, np.exp(1j * a))[0],
+            "complex|no derivative",
+        ),
+        (lambda a: abs(newton(lambda x: x * x + a, 1j)), "no derivative"),
     ],
 )
 def test_what_has_no_derivative_still_has_a_value(f, cause):

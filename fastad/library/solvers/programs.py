@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,19 +13,30 @@ import numpy as np
 
 from fastad.capture.flow.heap import Heap, Unjoinable
 from fastad.capture.flow.regions import flush_lists
+from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 from fastad.compiler.pipeline import compile_program
 from fastad.errors import unsupported
-from fastad.ir import FLOAT, Block, Copier, Value, building, constant_of, emit, free_values
+from fastad.ir import (
+    FLOAT,
+    ArrayType,
+    Block,
+    Copier,
+    Value,
+    building,
+    constant_of,
+    emit,
+    free_values,
+)
 from fastad.ir.analysis import live_block_ops
 from fastad.ir.interpreter import interpret
-from fastad.ir.types import is_static, static
+from fastad.ir.types import is_static, static, whole
 from fastad.library.operands import as_array
 from fastad.library.solvers.calls import Declined, Recipe
 from fastad.library.subtrace import subtrace
 from fastad.primitives.elementwise import cast
-from fastad.primitives.indexing import TAKE
+from fastad.primitives.indexing import TAKE, take
 from fastad.primitives.shape import reshape
 
 
@@ -34,24 +45,49 @@ def _is_interpreting() -> bool:
     return any(key.name == "interpreting" and on for key, on in contextvars.copy_context().items())
 
 
+def _padded(array: np.ndarray, like: Value) -> np.ndarray:
+    """Round each length that varies up to a power of two, since a kernel's inputs are fixed."""
+    if not is_static(like.shape):
+        pairs = zip(array.shape, like.shape, strict=True)
+        room = [0 if isinstance(e, int) else 2 ** (n | 127).bit_length() - n for n, e in pairs]
+        array = np.pad(array, [(0, extra) for extra in room])
+    return np.require(array, requirements=["C", "A"])
+
+
 class Program:
     """A block that reads nothing from outside. Its inputs are parameters, then variables."""
 
     def __init__(self, block: Block) -> None:
         self.block = block
+        self._compiled: dict[tuple, Callable[..., Sequence[np.ndarray]]] = {}
 
-    @functools.cached_property
-    def _native(self) -> Callable[..., Sequence[np.ndarray]]:
-        return compile_program(self.block)
+    def _with_shapes(self, shapes: Sequence[tuple[int, ...]]) -> Block:
+        """Return a copy with inputs of fixed shapes, of which it reads the leading parts."""
+        copier = Copier()
+        with building(Block()) as program:
+            for value, shape in zip(self.block.inputs, shapes, strict=True):
+                program.inputs.append(given := Value(ArrayType(value.dtype, shape)))
+                used = whole(copier.type(value).shape)
+                copier.values[value] = given if value.shape == shape else take(given, used)
+            program.outputs = copier.inline(self.block, copier.all(self.block.inputs))
+        return program
 
-    def _interpreted(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-        return interpret(self.block, arrays)
+    def _runner(self, parameters: Sequence[np.ndarray]) -> Callable[..., Sequence[np.ndarray]]:
+        if _is_interpreting():
+            return lambda *point: interpret(self.block, [*parameters, *point])
+        arrays = list(map(_padded, parameters, self.block.inputs))
+        shapes = (
+            *(x.shape for x in arrays),
+            *(static(x.shape) for x in self.block.inputs[len(arrays) :]),
+        )
+        if shapes not in self._compiled:
+            self._compiled[shapes] = compile_program(self._with_shapes(shapes))
+        return functools.partial(self._compiled[shapes], *arrays)
 
     def __call__(self, parameters: Sequence[np.ndarray]) -> Callable[..., Any]:
         """Return the Python function of the variables that SciPy is given."""
-        run = self._interpreted if _is_interpreting() else self._native
+        run = self._runner(parameters)
         variables = [(x.dtype, static(x.shape)) for x in self.block.inputs[len(parameters) :]]
-        fixed = [np.require(x, requirements=["C", "A"]) for x in parameters]
 
         def function(*point: Any) -> Any:
             # A kernel trusts its inputs' sizes and layout, and SciPy may pass a strided view.
@@ -59,7 +95,7 @@ class Program:
                 np.array(x, dtype, order="C").reshape(shape)
                 for x, (dtype, shape) in zip(point, variables, strict=True)
             ]
-            outputs = run(*fixed, *arrays)
+            outputs = run(*arrays)
             return outputs[0][()] if len(outputs) == 1 else tuple(outputs)
 
         return function
@@ -97,6 +133,8 @@ def size_of(value: Value) -> int:
 def fixed_floats(x: Any) -> Value:
     """Return an array in float64. A length that is found at run time specialises the trace."""
     array = as_array(x)
+    if array.dtype.kind == "c":
+        raise Declined("with complex numbers")
     return reshape(cast(array.value, FLOAT), tuple(map(int, array.shape)))
 
 
@@ -140,6 +178,13 @@ def closed(block: Block) -> Function:
     return Function(Program(program), parameters)
 
 
+class _Reach(Heap):
+    """What a function can change. An opaque object is used by callbacks, which run each time."""
+
+    def _visit(self, node: Any) -> Iterator[Any]:
+        return iter(()) if isinstance(node, Opaque) else super()._visit(node)
+
+
 def traced(function: Any, variables: Sequence[Tracer], args: Iterable[Any] = ()) -> Function:
     """Trace `function(*variables, *args)`, which returns something like an array."""
     return traced_outputs(function, lambda *x: [function(*x, *args)], variables, args)
@@ -151,7 +196,7 @@ def traced_outputs(
     """Trace `call(*variables)`, which applies the user's function and lists its results."""
     flush_lists()
     try:
-        heap = Heap([function, args])
+        heap = _Reach([function, args])
     except Unjoinable:
         raise Declined("of a function that holds an iterator or an object with __slots__") from None
     # A rule for either mode will do, since a Jacobian can be found from both.
@@ -170,6 +215,8 @@ def traced_outputs(
             "a solver's function changes its argument, or something else that it did not make",
             "Let it work on a copy, and return a new array.",
         )
+    if any(y.dtype.kind == "c" for y in inner.results):
+        raise Declined("of a complex function")
     return closed(inner.block)
 
 

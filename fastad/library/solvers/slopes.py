@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from fastad import autodiff
+from fastad.errors import unsupported
 from fastad.ir import FLOAT, ArrayType, Block, Copier, Span, Value, build, walk
+from fastad.ir.builder import current_location
 from fastad.library.solvers.programs import Function, size_of
 from fastad.primitives import elementwise as ew
 from fastad.primitives.custom import PULLBACK
@@ -21,6 +23,12 @@ def identity(size: int) -> Value:
 
 
 def flat(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        raise unsupported(
+            "an integral cannot be differentiated in a complex parameter",
+            "Pass the real and imaginary parts, and join them inside the function.",
+            current_location(),
+        )
     return reshape(ew.cast(x, FLOAT), (size_of(x),))
 
 
