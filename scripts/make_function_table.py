@@ -3,11 +3,13 @@
 # ruff: noqa: E501  (a row of a Markdown table is one line)
 
 import builtins
+import cmath
 import math
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.optimize
@@ -32,7 +34,7 @@ any order and under `vmap`, on float64, float32, integers and bool. An option th
 raises `fastad.UnsupportedError`.
 
 A function that is not listed still works on data that is not being differentiated: the compiled
-program calls back into Python for it. So does a listed function whose result is float16 or complex.
+program calls back into Python for it.
 To differentiate through one, give it a rule with `fastad.primitive`.
 
 ## NumPy
@@ -82,6 +84,43 @@ reflectors, `eigh` with `subset_by_value`, `svd` for the vectors with `hermitian
 | `scipy.linalg.lstsq` of a tall matrix below full rank | For a vector or a stack the residues are NaN, where SciPy's are empty. |
 | `eigh` of a matrix that is not finite, and `svd` of one with an infinity | Every result is NaN. |
 | `overwrite_a`, `overwrite_b` | The argument is left as it was. |
+
+## Complex numbers and Fourier transforms
+
+| Module | Names |
+|---|---|
+{complex}
+
+complex64 and complex128 pass through arithmetic, the elementary functions, `real`, `imag`, `conj`,
+`angle`, `abs` and `sign`; through indexing, shaping and joining; through sums, means, variances and
+products of every kind; and through `np.linalg.norm`, `solve`, `inv` and `matrix_power`. Any other
+function of a complex array is called back, and so has no derivative.
+
+Kernels hold the two parts as real numbers, so complex arithmetic fuses and vectorises. A Fourier
+transform calls back into `scipy.fft`, and a new length costs a new trace.
+
+## Half types
+
+float16, and bfloat16 from `ml_dtypes`, are stored as such. Each operation is computed in float32 and
+rounded once, as NumPy does it. A reduction or a matrix product is rounded only at its end. One fused
+loop can mix them with every other type.
+
+## Stable forms
+
+These formulas are replaced before they are differentiated, so their values can be more accurate
+than Python's. Reordered factors, signs and longer products are seen through, as in
+`a * exp(x) * b / (exp(x) + 1)`. `fastad.explain` lists each replacement with its line.
+
+| Written | Computed as |
+|---|---|
+| `exp(x) / (1 + exp(x))`, `1 / (1 + exp(-x))` | `expit(x)` |
+| `1 - expit(x)`, `expit(x) * exp(-x)` | `expit(-x)` |
+| `log(1 + exp(x))`, `log(expit(x))` | `softplus(x)`, `-softplus(-x)` |
+| `log(1 + x)`, `log(1 - x)` | `log1p` |
+| `exp(x) - 1`, `1 - exp(x)` | `expm1` |
+| `log(sum(exp(x)))` | `logsumexp(x)` |
+| `exp(x) / sum(exp(x))`, and its `log` | `softmax(x)`, `log_softmax(x)` |
+| `log(ndtr(x))`, `1 - erf(x)` | `log_ndtr(x)`, `erfc(x)` |
 
 ## `scipy.special`
 
@@ -202,7 +241,6 @@ def numpy_groups() -> dict[str, Iterable[str]]:
         "Other functions": functions,
         "Scalar types": types,
         "`np.linalg`": replaced_names(np.linalg),
-        "`np.fft`": replaced_names(np.fft),
         "`np.lib.stride_tricks`": [
             name
             for name, member in vars(np.lib.stride_tricks).items()
@@ -236,6 +274,13 @@ def page() -> str:
             {
                 "`scipy.linalg`": replaced_names(scipy.linalg),
                 "`scipy.spatial.distance`": replaced_names(scipy.spatial.distance),
+            }
+        ),
+        complex=rows(
+            {
+                "`np.fft`": replaced_names(np.fft),
+                "`scipy.fft`": replaced_names(scipy.fft),
+                "`cmath`": replaced_names(cmath),
             }
         ),
         special=rows(special_groups()),

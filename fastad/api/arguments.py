@@ -16,6 +16,7 @@ from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import FLOAT, ArrayType, Value
+from fastad.ir.types import is_inexact
 from fastad.library.operands import as_array, same_shape, shape_text, value_as
 from fastad.library.subtrace import Subtrace, subtrace
 from fastad.primitives.shape import reshape
@@ -44,7 +45,7 @@ def differentiable(leaf: Any) -> Tracer:
     tracer = as_array(leaf)
     if tracer.python_type is int:
         return Tracer(value_as(tracer, FLOAT), Kind.PYTHON_SCALAR)
-    if tracer.dtype.kind != "f":
+    if not is_inexact(tracer.dtype):
         raise TypeError(
             f"cannot differentiate with respect to an array of {tracer.dtype}; "
             "convert it with .astype(float), leave it out of argnums, or give it the tangent None"
@@ -141,4 +142,6 @@ def as_tangent(tangent: Any, like: Value | ArrayType, what: str) -> Value:
     if not same_shape(array.extents, like.shape):
         found, wanted = shape_text(array.extents), shape_text(like.shape)
         raise ValueError(f"{what} has shape {found}, but should have {wanted}")
+    if array.dtype.kind == "c" and like.dtype.kind != "c":
+        raise TypeError(f"{what} is complex, but goes with a real array")
     return reshape(value_as(array, like.dtype), like.shape)

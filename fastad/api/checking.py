@@ -18,6 +18,7 @@ from fastad.api.differences import Estimate
 from fastad.capture import trees
 from fastad.capture.series import is_numeric_series
 from fastad.errors import UnsupportedError
+from fastad.ir.types import is_half
 
 Function = Callable[..., Any]
 
@@ -37,8 +38,13 @@ def _named_leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from _named_leaves(part, f"{name}[{key!r}]" if is_item else f"{name}.{key}")
 
 
+def _reals(leaf: Any) -> np.ndarray:
+    """A leaf's entries in float64. A complex entry is two."""
+    return np.ravel(np.asarray(leaf, complex if np.iscomplexobj(leaf) else float)).view(float)
+
+
 def _flat(tree: Any) -> np.ndarray:
-    parts = [np.ravel(np.asarray(leaf, float)) for _, leaf in _named_leaves(tree, "")]
+    parts = [_reals(leaf) for _, leaf in _named_leaves(tree, "")]
     return np.concatenate([np.zeros(0), *parts])
 
 
@@ -48,13 +54,14 @@ class _Layout:
     def __init__(self, named: dict[str, Any]) -> None:
         self.tree = tuple(named.values())
         self.leaves = [pair for name, x in named.items() for pair in _named_leaves(x, name)]
-        self.ends = np.cumsum([np.size(leaf) for _, leaf in self.leaves], dtype=int)
-        is_single = any(np.asarray(leaf).dtype == np.float32 for _, leaf in self.leaves)
+        self.ends = np.cumsum([_reals(leaf).size for _, leaf in self.leaves], dtype=int)
+        is_single = any(np.asarray(leaf).dtype.char in "fF" for _, leaf in self.leaves)
         self.epsilon = float(np.finfo(np.float32 if is_single else float).eps)
 
     def unflatten(self, vector: np.ndarray) -> tuple:
         def like(leaf: Any, part: np.ndarray) -> Any:
-            if type(leaf) in (int, float):
+            part = np.ascontiguousarray(part).view(complex) if np.iscomplexobj(leaf) else part
+            if type(leaf) in (int, float, complex):
                 return part.item()
             array = part.reshape(np.shape(leaf)).astype(leaf.dtype)
             if is_numeric_series(leaf):
@@ -67,8 +74,10 @@ class _Layout:
     def name(self, entry: int | np.integer) -> str:
         position = int(np.searchsorted(self.ends, entry, side="right"))
         name, leaf = self.leaves[position]
-        index = np.unravel_index(entry - self.ends[position] + np.size(leaf), np.shape(leaf))
-        return f"{name}[{', '.join(map(str, index))}]" if index else name
+        parts = [".real", ".imag"] if np.iscomplexobj(leaf) else [""]
+        place, part = divmod(int(entry - self.ends[position]) + _reals(leaf).size, len(parts))
+        index = np.unravel_index(place, np.shape(leaf))
+        return (f"{name}[{', '.join(map(str, index))}]" if index else name) + parts[part]
 
 
 class _Finding(NamedTuple):
@@ -284,7 +293,11 @@ def check_grads(
     for tree in named.values():
         check_structure(tree)
     for name, leaf in _Layout(named).leaves:
-        if type(leaf) is not int and np.asarray(leaf).dtype.kind != "f":
+        if is_half(np.asarray(leaf).dtype):
+            raise TypeError(
+                f"{name} has too few digits for finite differences; check it as float64"
+            )
+        if type(leaf) is not int and np.asarray(leaf).dtype.kind not in "fc":
             raise TypeError(f"cannot differentiate with respect to {name}, which holds integers")
     # A compiled function is held to the Python function that it wraps.
     plain = f.plain if isinstance(f, Compiled) else f

@@ -23,6 +23,7 @@ from fastad.capture.trace import active
 from fastad.capture.tracer import Tracer
 from fastad.errors import unsupported
 from fastad.ir import bind, constant
+from fastad.ir.types import is_inexact
 from fastad.library.operands import as_array, shape_text
 from fastad.primitives.custom import STOP_GRADIENT
 from fastad.primitives.shape import zeros_like
@@ -56,6 +57,10 @@ def _value_and_grad(
         raise TypeError(
             f"a gradient needs a function that returns a scalar, but this one returns {found}; "
             "use fastad.jacobian, or has_aux=True for further results"
+        )
+    if traced.results[0].dtype.kind == "c":
+        raise TypeError(
+            "a gradient needs a real result; take its .real or abs(), or use fastad.vjp"
         )
     outputs, linear = autodiff.linearize(
         traced.block, [x.value for x in primals], [True] * len(primals)
@@ -120,7 +125,7 @@ def _linearize(mode: str, has_aux: bool, f: Function, /, *primals: Any) -> Any:
     check_structure(primals)
     leaves = [as_array(leaf) for leaf in trees.leaves(primals)]
     # Integer arrays are indices or counts, and have no derivative. All of them is a mistake.
-    is_active = [x.dtype.kind == "f" or x.python_type is int for x in leaves]
+    is_active = [is_inexact(x.dtype) or x.python_type is int for x in leaves]
     positions = [k for k, flag in enumerate(is_active) if flag or not any(is_active)]
     traced, inputs = trace_with_inputs(f, primals, positions, mode, has_aux)
     outputs, linear = autodiff.linearize(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import threading
 import warnings
 from collections import OrderedDict
@@ -19,14 +18,13 @@ from fastad.capture.entry import Captured, capture
 from fastad.capture.runs import Journal, Run, closing_contexts, running
 from fastad.compiler import pipeline
 from fastad.errors import LoopChanged, PathChanged, PerformanceWarning, UnsupportedError
-from fastad.ir.interpreter import interpret
+from fastad.ir.interpreter import interpret, interpreting
 
 TRACES_PER_FUNCTION = 64
 FUNCTIONS = 2048
 # A function that has been traced this often for the sake of its values draws a warning.
 RETRACES_BEFORE_WARNING = 48
 
-_interpreting = contextvars.ContextVar("interpreting", default=False)
 _lock = threading.RLock()
 
 
@@ -45,7 +43,7 @@ class Entry:
 
     def quick_run(self, *arrays: Any) -> Any:
         assert self.native is not None
-        if _interpreting.get():
+        if interpreting.get():
             raise PathChanged
         return self.captured.build_result(self.native(*arrays), _NO_OBJECTS)
 
@@ -117,7 +115,7 @@ def trace_call(
 @closing_contexts()
 def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
     journal: Journal = {}
-    interpreted = _interpreting.get()
+    interpreted = interpreting.get()
     change: str | None = None
 
     def run(entry: Entry, found: tuple[tuple, tuple], interpreted: bool) -> Any:
@@ -179,11 +177,11 @@ def _count_retrace(family: Family, reason: str) -> None:
 @contextmanager
 def disable_jit() -> Iterator[None]:
     """Run traced programs in the NumPy interpreter, without compiling them, within a `with`."""
-    token = _interpreting.set(True)
+    token = interpreting.set(True)
     try:
         yield
     finally:
-        _interpreting.reset(token)
+        interpreting.reset(token)
 
 
 class CacheInfo(NamedTuple):

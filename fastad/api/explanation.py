@@ -56,6 +56,13 @@ class Call(NamedTuple):
     lines: tuple[Line, ...]
 
 
+class Rewrite(NamedTuple):
+    """A formula that is computed as the stable function `name` instead."""
+
+    name: str
+    line: Line
+
+
 def _lines(locations: Iterable[Location | None]) -> tuple[Line, ...]:
     known = {place for place in locations if place and place != NOWHERE}
     return tuple(sorted({Line(place.file, place.line, place.source) for place in known}))
@@ -136,12 +143,14 @@ def _graph(kernel: Kernel, steps: list[tuple[Statement, Loop | Call]]) -> pictur
 class Explanation:
     """A report on one compiled program. Print it, or display it in a notebook.
 
-    `loops`, `calls` and `temporaries` list what runs and what is kept in memory. `ir` and `kernel`
-    are the program as text, before and after fusion, in forms that may change between releases.
-    `temporary_bytes` is the working memory of one call, but for arrays sized at run time.
+    `loops`, `calls` and `temporaries` list what runs and what is kept in memory, and `rewrites`
+    the formulas that were made stable. `ir` and `kernel` are the program as text, before and after
+    fusion, in forms that may change between releases. `temporary_bytes` is the working memory of
+    one call, but for arrays sized at run time.
     """
 
-    def __init__(self, fused: pipeline.Fused) -> None:
+    def __init__(self, fused: pipeline.Fused, rewrites: Iterable[tuple[str, Location]]) -> None:
+        self.rewrites = [Rewrite(name, line) for name, at in rewrites for line in _lines([at])]
         kernel, steps = fused.kernel, list(_steps(fused.kernel.body))
         self._steps = [step for _, step in steps]
         self._graph = _graph(kernel, steps)
@@ -164,6 +173,8 @@ class Explanation:
         text = ["IR", *(f"  {line}" for line in self.ir.splitlines()), "", "Loops and calls"]
         for step in self._steps:
             text += [f"  {_title(step)}", *(f"    {line}" for line in step.lines)]
+        text += ["", "Rewritten to stable forms"] if self.rewrites else []
+        text += [f"  {rewrite.name} at {rewrite.line}" for rewrite in self.rewrites]
         text += ["", f"Temporaries: {self.temporary_bytes:,} bytes"]
         for each in self.temporaries:
             text.append(f"  {_describe(each.dtype, each.shape)} is stored, as {each.reason}")
@@ -178,4 +189,4 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """
     compiled = f if isinstance(f, Compiled) else Compiled(f)
     captured, _ = dispatch.trace_call(compiled._find_family(), compiled, args, kwargs, {})
-    return Explanation(pipeline.fuse(captured.program))
+    return Explanation(pipeline.fuse(captured.program), captured.rewrites)

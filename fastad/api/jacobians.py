@@ -73,8 +73,17 @@ def _jacobian(
     outputs, linear = autodiff.linearize(traced.block, inputs, [True] * len(inputs))
     results = outputs[: len(traced.results)]
     del linear.outputs[len(results) :]
+    has_complex_result = any(y.dtype.kind == "c" for y in results)
     if mode == "either":
-        mode = _cheaper_mode(linear)
+        mode = "forward" if has_complex_result else _cheaper_mode(linear)
+        mode = "reverse" if any(x.dtype.kind == "c" for x in inputs) else mode
+    # A complex element has two directions, and a matrix has room for one.
+    if any(x.dtype.kind == "c" for x in (inputs if mode == "forward" else results)):
+        side, other = ("arguments", "jacrev") if mode == "forward" else ("results", "jacfwd")
+        raise TypeError(
+            f"a Jacobian in {mode} mode needs real {side}; use fastad.{other} if only they are "
+            "complex, or else split them into real and imaginary parts"
+        )
 
     if mode == "forward":
         columns = _matrix(linear)

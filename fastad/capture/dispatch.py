@@ -9,7 +9,7 @@ from fastad.capture.callbacks import call_back
 from fastad.capture.mirrors import StandIn, original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.provenance import is_pure
-from fastad.capture.table import check_keywords, method, name_of, replacement_for
+from fastad.capture.table import METHODS, check_keywords, method, name_of, replacement_for
 from fastad.capture.templates import Template, has_token
 from fastad.capture.trace import active, current, tracing
 from fastad.capture.tracer import Kind, Tracer, is_supported, with_layout_of
@@ -93,7 +93,7 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     ):
         return call_unlisted(function, args, kwargs)
     check_keywords(name_of(function), replacement, kwargs)
-    result = replacement(*args, **kwargs)
+    result = METHODS["with_any_types"](function, replacement, args, kwargs)
     if result is NotImplemented:
         return call_unlisted(function, args, kwargs)
     return with_layout_of(result, args)

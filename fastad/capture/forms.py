@@ -27,7 +27,7 @@ def describe(result: Any, arrays: list[np.ndarray], objects: list[Any]) -> tuple
         return "raised", type(result.error), str(result.error)
     numeric = kind is np.ndarray or isinstance(result, np.generic)
     if (
-        kind is float
+        kind in (float, complex)
         or (kind is int and abs(result) < 2**63)
         or (numeric and is_supported(result.dtype))
     ):
@@ -42,6 +42,13 @@ def describe(result: Any, arrays: list[np.ndarray], objects: list[Any]) -> tuple
         return "dict", tuple(result), tuple(describe(v, arrays, objects) for v in result.values())
     objects.append(result)
     return "object", kind
+
+
+def has_constants(form: tuple) -> bool:
+    """Whether a form holds the very value of a part of the result, other than None."""
+    if form[0] in ("sequence", "dict"):
+        return any(map(has_constants, form[2]))
+    return form[0] == "constant" and form[2] is not None
 
 
 def mirror(form: tuple, values: Iterator[Value], objects: Iterator[tuple[int, Value]]) -> Any:

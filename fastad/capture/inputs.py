@@ -35,7 +35,7 @@ def lift_number(trace: Trace, number: Any, path: Path) -> Any:
     """
     if path in trace.numbers:
         return trace.numbers[path]
-    guards, is_float = trace.guards, isinstance(number, float | np.floating)
+    guards, is_float = trace.guards, not isinstance(number, int | np.integer)
     guards.require_type(path, number)
     bits = type(number), repr(number)
     fixed = trace.history.setdefault(path.key, bits) == bits and number == number
@@ -43,7 +43,9 @@ def lift_number(trace: Trace, number: Any, path: Path) -> Any:
         fixed = False
     if fixed or (type(number) is int and not -(2**63) <= number < 2**63):
         condition = f"{path} == {guards.constant(number)}"
-        if is_float and number == 0:
+        if isinstance(number, complex | np.complexfloating):
+            condition = f"repr({path}) == {guards.constant(repr(number))}"
+        elif is_float and number == 0:
             sign = math.copysign(1, number)
             condition += f" and {guards.constant(math.copysign)}(1, {path}) == {sign}"
         guards.require(condition)

@@ -52,7 +52,8 @@ def lift(value: Any, path: Path) -> Any:
     """Return what traced code holds in place of the outside object at `path`."""
     trace = current()
     guards, kind = trace.guards, type(value)
-    if kind in (int, float) or (isinstance(value, np.number) and is_supported(value.dtype)):
+    is_numpys = isinstance(value, np.generic) and kind is not np.bool_ and is_supported(value.dtype)
+    if is_numpys or kind in (int, float, complex):
         return inputs.lift_number(trace, value, path)
     if isinstance(value, _SINGLETONS) or kind is object:
         guards.require_same(path, value)
@@ -61,9 +62,6 @@ def lift(value: Any, path: Path) -> Any:
     if isinstance(value, _VALUES):
         guards.require_type(path, value)
         guards.require(f"{path} == {guards.constant(value)}")
-        return value
-    if kind is complex:
-        guards.require(f"repr({path}) == {guards.constant(repr(value))}")
         return value
     if kind is tuple:
         guards.require(f"type({path}) is tuple and len({path}) == {len(value)}")
@@ -145,6 +143,10 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
         return value._fastad_lift(functools.partial(read_attribute, value, path), path)
     if (numba := sys.modules.get("numba")) and isinstance(value, numba.core.dispatcher.Dispatcher):
         return read_attribute(value, path, "py_func")
+    # SciPy's transforms are objects that dispatch to a backend.
+    if callable(value) and replacement_for(value) is not None:
+        guards.require_same(path, value)
+        return stand_in(value)
     load_deferred()
     for lifter in LIFTERS:
         if (mirror := lifter(value, path)) is not NotImplemented:

@@ -385,7 +385,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if _pandas("Series") is None:
         return NotImplemented
     converts = not isinstance(function, np.ufunc) and function not in _DELEGATED
-    if converts and any(map(_is_table, args)):
+    if converts and any(map(is_table, args)):
         return METHODS["dispatch"](function, [_table_values(x) for x in args], kwargs)
     if not _has_series([*args, *kwargs.values()]):
         return table_product(function, args)
@@ -402,12 +402,16 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return METHODS["dispatch"](function, unlabelled(tuple(args)), keywords)
 
 
-def _is_table(x: Any) -> bool:
+def row_of(table: Opaque, values: Tracer, label: Any) -> Series:
+    return Series(values, _Labels(table.columns), label)
+
+
+def is_table(x: Any) -> bool:
     return isinstance(x, Opaque) and type(x.fastad_example) is _pandas("DataFrame")
 
 
 def _table_values(x: Any) -> Any:
-    return x.values if _is_table(x) else x
+    return x.values if is_table(x) else x
 
 
 @method("table_product")
@@ -416,7 +420,7 @@ def table_product(function: Any, operands: Any) -> Any:
     if function not in (operator.matmul, np.matmul) or len(operands) != 2:
         return NotImplemented
     table, vector = operands
-    if not (_is_table(table) and isinstance(vector, Tracer) and vector.ndim == 1):
+    if not (is_table(table) and isinstance(vector, Tracer) and vector.ndim == 1):
         return NotImplemented
     values = table.values
     if not isinstance(values, Tracer):
@@ -426,7 +430,7 @@ def table_product(function: Any, operands: Any) -> Any:
 
 def is_numeric_series(value: Any) -> bool:
     dtype = value.dtype if type(value) is _pandas("Series") else None
-    return isinstance(dtype, np.dtype) and is_supported(dtype)
+    return isinstance(dtype, np.dtype) and is_supported(dtype) and dtype.char not in "eFD"
 
 
 def lift_series(value: Any, path: Path) -> Any:

@@ -15,7 +15,7 @@ from fastad.capture.table import METHODS, PROPERTIES, check_keywords
 from fastad.capture.trace import current
 from fastad.errors import unsupported
 from fastad.ir import BOOL, Extent, Shape, Value
-from fastad.ir.types import is_static, static
+from fastad.ir.types import is_half, is_static, static
 from fastad.primitives import extents
 from fastad.primitives.elementwise import cast
 from fastad.primitives.shape import reshape
@@ -32,7 +32,7 @@ class Kind(enum.Enum):
 
 
 def is_supported(dtype: np.dtype) -> bool:
-    return dtype.kind in "biu" or (dtype.kind == "f" and dtype.itemsize in (4, 8))
+    return dtype.kind in "biu" or dtype.char in "efdFD" or is_half(dtype)
 
 
 def contiguous_strides(shape: Shape) -> Strides:
@@ -138,7 +138,7 @@ class Tracer:
         return bool(current().specialise(truth, "a branch"))
 
     def __index__(self) -> int:
-        if self.ndim or self.dtype.kind == "f":
+        if self.ndim or self.dtype.kind not in "biu":
             return operator.index(np.zeros(2, self.dtype) if self.ndim else self.python_type())
         return int(self.concrete("a size or an index of a Python object"))
 
@@ -190,7 +190,10 @@ class Tracer:
         def call(*args: Any, **kwargs: Any) -> Any:
             check_keywords(f"ndarray.{name}", METHODS[name], kwargs)
             args, kwargs = unlabelled(args), {k: unlabelled(v) for k, v in kwargs.items()}
-            return with_layout_of(METHODS[name](self, *args, **kwargs), (self, *args), name)
+            result = METHODS["with_any_types"](name, METHODS[name], (self, *args), kwargs)
+            if result is NotImplemented:
+                return METHODS["unlisted_attribute"](self, name)(*args, **kwargs)
+            return with_layout_of(result, (self, *args), name)
 
         return call
 
@@ -281,5 +284,5 @@ def length(extent: Extent) -> Any:
 def unsupported_dtype(dtype: np.dtype) -> Exception:
     return unsupported(
         f"arrays of dtype {dtype} cannot be traced",
-        "Use float64, float32, an integer type or bool.",
+        "Use a float of up to 64 bits, a complex type, an integer type or bool.",
     )

@@ -22,12 +22,14 @@ from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series, is_numeric_series
 from fastad.capture.trace import active
 from fastad.capture.tracer import Tracer
+from fastad.ir.types import is_half
 
 
 def is_leaf(node: Any) -> bool:
     """Whether a node is an array or a number. A flag, a string or None belongs to the structure."""
-    is_number = isinstance(node, int | float) and not isinstance(node, bool | enum.Enum)
+    is_number = isinstance(node, int | float | complex) and not isinstance(node, bool | enum.Enum)
     is_array = isinstance(node, Tracer | Series | np.ndarray | np.number)
+    is_array |= isinstance(node, np.generic) and is_half(node.dtype)
     return is_number or is_array or is_numeric_series(node)
 
 

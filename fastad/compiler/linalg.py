@@ -37,13 +37,6 @@ from fastad_kernels.language import READ, WRITE, If, Pointer, Routine, Statement
 LARGEST_UNROLLED = 6
 C_INT = np.dtype(np.int32)
 
-algebra._RULES[linalg.DERIVED] = lambda make, x, *sources, rule: x
-
-
-@lowers(linalg.DERIVED)
-def _derived(block: Lowering, op: Op, x: Tensor, *sources: Tensor, rule: linalg.Rule) -> Tensor:
-    return block.stages.snapshot(x)
-
 
 # Tiny matrices
 

@@ -9,16 +9,18 @@ import numpy as np
 
 import fastad.compiler.linalg
 import fastad.compiler.linalg_decompose
-import fastad.compiler.regions  # noqa: F401  (adds its rules)
-import fastad.compiler.sequences  # noqa: F401
+import fastad.compiler.regions
+import fastad.compiler.sequences  # noqa: F401  (these four add their rules)
 from fastad.compiler import tensors
 from fastad.compiler.contraction import contract
 from fastad.compiler.fusion import Obstacle
 from fastad.compiler.lowering import Lowering, Shared
 from fastad.compiler.options import Options
+from fastad.compiler.plain_types import has_unusual_types, restate
 from fastad.compiler.simplify import simplify, strip
+from fastad.compiler.stored_types import as_stored, from_stored
 from fastad.ir import Block, Value
-from fastad.ir.types import is_static, static
+from fastad.ir.types import is_half, is_static, static
 from fastad_kernels.cpu.native import compile_count, forget_compiled_code, vector_bytes
 from fastad_kernels.cpu.runtime import Executable
 from fastad_kernels.cpu.schedule import schedule
@@ -73,6 +75,8 @@ def _huge_values(kernel: Kernel, shared: Shared) -> frozenset[Value]:
 
 
 def fuse(program: Block, options: Options = Options()) -> Fused:  # noqa: B008
+    if has_unusual_types(program):
+        program = restate(strip(program))
     program = simplify(program) if options.simplify else strip(program)
     shared = Shared(options)
     kernel = _lower(program, shared)
@@ -93,4 +97,8 @@ def compile_program(
     program: Block,
     options: Options = Options(),  # noqa: B008
 ) -> Callable[..., Sequence[np.ndarray]]:
-    return prepare(fuse(program, options).kernel, options).load()
+    call = prepare(fuse(program, options).kernel, options).load()
+    inputs, outputs = ([x.dtype for x in values] for values in (program.inputs, program.outputs))
+    if not any(dtype.kind == "c" or is_half(dtype) for dtype in inputs + outputs):
+        return call
+    return lambda *arrays: list(map(from_stored, call(*map(as_stored, arrays, inputs)), outputs))

@@ -17,6 +17,7 @@ from fastad.ir.nodes import CONSTANT, values_in
 from fastad.ir.types import index_shape, is_static
 from fastad.primitives.effects import WRAP_INDEX
 from fastad.primitives.elementwise import CAST
+from fastad.primitives.halves import HALF
 from fastad.primitives.indexing import PUT, TAKE
 from fastad.primitives.memory import READ
 from fastad.primitives.pointwise import Elementwise
@@ -33,6 +34,7 @@ LONGEST_SPELLED_OUT = 64
 # The number of reads of an element that is broadcast, gathered, or read in a region.
 MANY = 1 << 20
 
+CONVERSIONS = (CAST, HALF)
 _VIEWS = (BROADCAST, PERMUTE, RESHAPE, TAKE, READ, CONSTANT, IOTA)
 
 
@@ -88,7 +90,11 @@ class Placement:
 
     def is_lazy(self, op: Op) -> bool:
         """Whether one element of the result can be computed alone."""
-        if isinstance(op.primitive, Elementwise) or op.primitive in (*_VIEWS, CAST, WRAP_INDEX):
+        if isinstance(op.primitive, Elementwise) or op.primitive in (
+            *_VIEWS,
+            *CONVERSIONS,
+            WRAP_INDEX,
+        ):
             return True
         return bool(terms_of(op)) and op.result in self._recomputed
 

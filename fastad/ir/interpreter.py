@@ -1,5 +1,6 @@
 """Runs the IR with NumPy. Compiled code is tested against this."""
 
+import contextvars
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,9 @@ import numpy as np
 
 from fastad.ir.builder import at
 from fastad.ir.nodes import Block, Op, Value, map_values
+
+# Whether programs are to be interpreted instead of compiled.
+interpreting = contextvars.ContextVar("interpreting", default=False)
 
 
 class Interpreter:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastad.errors import Location
-from fastad.ir.types import ArrayType, BufferType, Shape, Type
+from fastad.ir.types import ArrayType, BufferType, Shape, Type, is_inexact
 
 
 @dataclass(eq=False, repr=False)
@@ -59,7 +59,8 @@ class Value:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        """Whether it can have a derivative, as real and complex floats can."""
+        return is_inexact(self.dtype)
 
     def __repr__(self) -> str:
         return f"<{self.op.primitive if self.op else 'input'}: {self.dtype}{list(self.shape)}>"

@@ -29,6 +29,7 @@ class Printer:
     def declare(self, value: Value) -> str:
         dtype = value.dtype
         text = "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+        text = dtype.name if dtype.kind == "V" else text
         if value.shape:
             text += f"[{', '.join(map(self.param, value.shape))}]"
         if isinstance(value.type, BufferType):

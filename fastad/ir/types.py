@@ -14,6 +14,16 @@ BOOL = np.dtype(np.bool_)
 INDEX = np.dtype(np.int64)
 FLOAT = np.dtype(np.float64)
 
+
+def is_half(dtype: np.dtype) -> bool:
+    """float16, or the bfloat16 of `ml_dtypes`, which NumPy does not class as a float."""
+    return dtype.itemsize == 2 and (dtype.kind == "f" or dtype.type.__name__ == "bfloat16")
+
+
+def is_inexact(dtype: np.dtype) -> bool:
+    return dtype.kind in "fc" or is_half(dtype)
+
+
 # A constant, or an int64 scalar computed at run time.
 Extent: TypeAlias = "int | Value"
 Shape: TypeAlias = "tuple[Extent, ...]"

@@ -21,7 +21,7 @@ def is_foreign(dtype: Any) -> bool:
 
 @replaces(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Tracer:
-    if is_foreign(dtype) or isinstance(fill_value, str | bytes | complex | None):
+    if is_foreign(dtype) or isinstance(fill_value, str | bytes | None):
         return NotImplemented
     target = as_array(fill_value).dtype if dtype is None else as_dtype(dtype)
     return fresh(expand(value_as(fill_value, target), as_sizes(shape)), as_order(order, "C", "CF"))

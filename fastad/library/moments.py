@@ -24,7 +24,7 @@ class _Sample:
         # Unlike `sum` and `nanmean`, `mean` gives a scalar no axis to be reduced along.
         self.axes = (reduced_axes if self.x.ndim or skips_nan else as_axes)(axis, self.x.ndim)
         self.dtype = None if dtype is None else as_dtype(dtype)
-        if dtype is None and self.x.dtype.kind != "f":
+        if dtype is None and self.x.dtype.kind not in "fc":
             self.dtype = FLOAT
         self.skips_nan = skips_nan and self.x.dtype.kind == "f"
         mask = as_mask(where, self.x.extents)
@@ -43,7 +43,7 @@ class _Sample:
         if self.skips_nan:
             _require_float("out", getattr(out, "dtype", None))
         total = reductions.sum(terms, self.axes, self.dtype, out, keepdims, where=self.where)
-        working = total.dtype if total.dtype.kind == "f" else FLOAT
+        working = total.dtype if total.dtype.kind in "fc" else FLOAT
         below = expand(ew.cast(as_array(divisor).value, working), total.extents)
         quotient = ew.divide(ew.cast(total.value, working), below)
         return deliver(Tracer(ew.cast(quotient, total.dtype)), out)

@@ -17,6 +17,7 @@ from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported, length, unsupported_dtype
 from fastad.ir import INDEX, Extent, Shape, Value, bind, constant
+from fastad.ir.types import is_inexact
 from fastad.primitives import elementwise as ew
 from fastad.primitives.custom import STOP_GRADIENT
 from fastad.primitives.effects import check
@@ -82,7 +83,9 @@ def is_numeric(*operands: Any) -> bool:
         elif isinstance(x, np.generic | np.ndarray):
             fits = is_supported(x.dtype)
         else:
-            fits = isinstance(x, Tracer | int | float | range) or packed_form(x) is not None
+            fits = (
+                isinstance(x, Tracer | int | float | complex | range) or packed_form(x) is not None
+            )
         if not fits:
             return False
     return True
@@ -90,12 +93,12 @@ def is_numeric(*operands: Any) -> bool:
 
 def held_constant(x: Tracer) -> Tracer:
     """Return the same numbers, with no derivative."""
-    return Tracer(bind(STOP_GRADIENT, x.value), x.kind) if x.dtype.kind == "f" else x
+    return Tracer(bind(STOP_GRADIENT, x.value), x.kind) if is_inexact(x.dtype) else x
 
 
 def promotion_type(x: Any) -> Any:
     """Return the dtype that an operand promotes as, or `int` or `float` for a Python scalar."""
-    if type(x) in (int, float):
+    if type(x) in (int, float, complex):
         return type(x)
     array = as_array(x)
     is_weak = array.kind is Kind.PYTHON_SCALAR and array.dtype.kind != "b"
@@ -113,6 +116,8 @@ def value_as(x: Any, dtype: np.dtype) -> Value:
     if type(x) in (int, float):
         return constant(x, dtype)
     array = as_array(x)
+    if array.python_type is complex and dtype.kind not in "bc":
+        raise TypeError(f"a complex number cannot be converted to {dtype}")
     value = ew.cast(array.value, dtype)
     if array.python_type is int and dtype.kind in "iu" and dtype != INDEX:
         fits = ew.equal(ew.cast(value, INDEX), array.value)

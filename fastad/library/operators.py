@@ -118,7 +118,11 @@ def _binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
             return NotImplemented
         if is_python_number(x) and is_python_number(y):
             return _python_arithmetic(name, ufunc, x, y)
-        return dispatch(ufunc, (x, y), {})
+        result = dispatch(ufunc, (x, y), {})
+        is_weak = {python_type(x), python_type(y)} <= {bool, int, float, complex}
+        if is_weak and name not in ("add", "sub", "mul", "truediv", "pow", "eq", "ne"):
+            return NotImplemented
+        return Tracer(result.value, Kind.PYTHON_SCALAR) if is_weak else result
 
     return apply
 
@@ -198,6 +202,10 @@ def only_element(x: Tracer) -> Value:
 def to_int(x: Tracer) -> Tracer:
     """Truncate to a Python int, raising where `int` does."""
     value = only_element(x)
+    if x.python_type is complex:
+        raise TypeError("a complex number cannot be converted to int")
+    if value.is_float and value.dtype not in (np.float32, np.float64):
+        value = ew.cast(value, FLOAT)
     if value.is_float:
         refuse_inside_try("conversion to int")
         check(ew.invert(ew.isnan(value)), ValueError, "cannot convert float NaN to integer")
@@ -217,7 +225,7 @@ method("__deepcopy__")(lambda x, memo: Tracer(x.value, x.kind))
 
 def _text(x: Tracer, render: Callable[[Any], str]) -> str:
     # Text made from an integer is often a key, as in f"w{k}", and then the real text is needed.
-    if not x.ndim and x.dtype.kind != "f" and current().is_constant(x.value):
+    if not x.ndim and x.dtype.kind in "biu" and current().is_constant(x.value):
         return render(x.concrete("formatting"))
     return text_token(x, render)
 

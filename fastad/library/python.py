@@ -26,7 +26,7 @@ def as_float(x: Any = 0.0) -> Any:
     if isinstance(x, Mirror) and hasattr(type(x), "__float__"):
         return type(x).__float__(x)  # type: ignore[attr-defined]
     if isinstance(x, Tracer):
-        return Tracer(cast(only_element(x), FLOAT), Kind.PYTHON_SCALAR)
+        return Tracer(value_as(Tracer(only_element(x), x.kind), FLOAT), Kind.PYTHON_SCALAR)
     return call_unlisted(float, (x,), {}) if isinstance(x, Opaque) else float(x)
 
 
@@ -39,6 +39,7 @@ def as_int(x: Any = 0, *base: Any, **options: Any) -> Any:
 
 @replaces(bool)
 def as_bool(x: Any = False, /) -> Any:
+    x = lists.count_of(x) if lists.has_runs(x) else x
     if not isinstance(x, Tracer) or x.ndim or current().is_constant(x.value):
         return bool(x)
     return Tracer(cast(x.value, BOOL), Kind.PYTHON_SCALAR)
@@ -109,5 +110,5 @@ def _scalar_type(kind: type) -> None:
         return Tracer(value_as(x, np.dtype(kind)))
 
 
-for _code in "?bhilqBHILQfd":
+for _code in "?bhilqBHILQefdFD":
     _scalar_type(np.dtype(_code).type)

@@ -51,7 +51,7 @@ def _twin(name: str, rule: Callable[..., Value], arities: range, may_raise: bool
 
 
 def _log(x: Value, base: Value | None = None) -> Value:
-    return ew.log(x) if base is None else ew.divide(ew.log(x), ew.log(base))
+    return RULES[np.log](x) if base is None else ew.divide(RULES[np.log](x), ew.log(base))
 
 
 def _hypot(first: Value, *rest: Value) -> Value:
@@ -74,7 +74,7 @@ _TOTAL: dict[str, Callable[..., Value]] = {
 }
 _PARTIAL: dict[str, Callable[..., Value]] = {
     **{"sqrt": ew.sqrt, "exp": ew.exp, "exp2": ew.exp2, "expm1": ew.expm1},
-    **{"log2": ew.log2, "log10": ew.log10, "log1p": ew.log1p},
+    **{"log2": ew.log2, "log10": ew.log10, "log1p": lambda x: RULES[np.log1p](x)},
     **{"sin": ew.sin, "cos": ew.cos, "tan": ew.tan, "asin": ew.arcsin, "acos": ew.arccos},
     **{"sinh": ew.sinh, "cosh": ew.cosh, "acosh": ew.arccosh, "atanh": ew.arctanh},
     **{"gamma": special.gamma, "lgamma": _lgamma},

@@ -12,6 +12,7 @@ from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer, is_supported
 from fastad.errors import unsupported
 from fastad.ir import BOOL, FLOAT, INDEX, Value, bind
+from fastad.ir.types import is_half
 from fastad.library.layout import as_order, fresh, of_unknown_layout
 from fastad.library.operands import (
     as_array,
@@ -31,6 +32,8 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 # Each ufunc as a function of values that are already broadcast, and cast to its loop's dtypes.
 RULES: dict[np.ufunc, Callable[..., Any]] = {}
+COMPLEX_RULES: dict[np.ufunc, Callable[..., Any]] = {}
+SINGLE = np.dtype(np.float32)
 
 
 def implements(*ufuncs: np.ufunc) -> Callable[[Rule], Rule]:
@@ -87,7 +90,7 @@ def apply(
     if where is True and all(out is None for out in outs) and is_plain(inputs):
         with np.errstate(all="ignore"):
             return as_traced(ufunc(*inputs, dtype=dtype, casting=casting))
-    if any(isinstance(x, complex | np.complexfloating | str | type(None)) for x in inputs):
+    if any(isinstance(x, str | type(None)) for x in inputs):
         return NotImplemented
     inputs = tuple(x if type(x) in (int, float) else as_array(x) for x in inputs)
     given = (*map(promotion_type, inputs), *(getattr(out, "dtype", None) for out in outs))
@@ -103,15 +106,22 @@ def apply(
     if not all(map(is_supported, dtypes)) or len(set(dtypes[: ufunc.nin])) > 1:
         return NotImplemented
 
+    rule = (COMPLEX_RULES if dtypes[0].kind == "c" else RULES).get(ufunc)
+    if rule is None or (ufunc is np.nextafter and is_half(dtypes[0])):
+        return NotImplemented
+
     values = [value_as(x, d) for x, d in zip(inputs, dtypes, strict=False)]
+    values = [ew.cast(x, SINGLE) if is_half(x.dtype) else x for x in values]
     mask = None if where is True else as_array(where).value
     if mask is not None and not (isinstance(where, Tracer) and where.kind is Kind.ARRAY):
         mask = ew.cast(mask, BOOL)
     shapes = [x.shape for x in values] + [out.extents for out in outs if isinstance(out, Tracer)]
     shape = broadcast_shapes(*shapes, () if mask is None else mask.shape)
-    results = RULES[ufunc](*(expand(value, shape) for value in values))
+    results = rule(*(expand(value, shape) for value in values))
     delivered = []
-    for result, out in zip(results if ufunc.nout > 1 else [results], outs, strict=True):
+    results = results if ufunc.nout > 1 else [results]
+    for result, out, dtype in zip(results, outs, dtypes[ufunc.nin :], strict=True):
+        result = ew.cast(result, dtype) if is_half(dtype) else result
         if mask is not None:
             result = _masked(expand(mask, shape), result, out)
         delivered.append(deliver(Tracer(result), out, "unsafe"))

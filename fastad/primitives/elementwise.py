@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastad.ir import ArrayType, Primitive, Value, bind
+from fastad.primitives.complex_parts import conjugate
 from fastad.primitives.pointwise import Elementwise, Term
 from fastad.primitives.rules import Accumulator, NotLinear
 from fastad_kernels import arithmetic, mathlib
@@ -32,13 +33,13 @@ def _transpose_product(cotangent: Value, x: Any, y: Any) -> None:
     linear, factor = (x, y) if isinstance(x, Accumulator) else (y, x)
     if isinstance(factor, Accumulator):
         raise NotLinear
-    linear.add(scale(cotangent, factor))
+    linear.add(scale(cotangent, conjugate(factor)))
 
 
 def _transpose_divide(cotangent: Value, x: Any, y: Any) -> None:
     if isinstance(y, Accumulator):
         raise NotLinear
-    x.add(scale(cotangent, divide(1, y)))
+    x.add(scale(cotangent, conjugate(divide(1, y))))
 
 
 def _transpose_where(cotangent: Value, condition: Value, x: Any, y: Any) -> None:
@@ -96,7 +97,7 @@ where = Elementwise(
 CAST = Primitive(
     "cast",
     infer=lambda x, dtype: ArrayType(dtype, x.shape),
-    evaluate=lambda x, dtype: x.astype(dtype),
+    evaluate=lambda x, dtype: (x if dtype.kind in "bc" else x.real).astype(dtype),
     jvp=lambda primals, tangents, out, dtype: cast(tangents[0], dtype),
     transpose=lambda cotangent, x, dtype: x.add(cast(cotangent, x.type.dtype)),
     batch=lambda size, x, dtype: cast(x.value, dtype),
@@ -208,7 +209,7 @@ def _arctan2_partials(y: Term, x: Term, out: Term) -> list[Term]:
 
 
 def _sech_squared(x: np.ndarray) -> np.ndarray:
-    decay = np.exp(-2 * np.abs(x))
+    decay = np.exp(-2 * np.where(x.real < 0, -x, x))
     return 4 * decay / (1 + decay) ** 2
 
 

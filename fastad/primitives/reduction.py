@@ -9,6 +9,7 @@ import numpy as np
 
 from fastad.ir import ArrayType, Extent, Primitive, Shape, Value, bind
 from fastad.primitives import extents, memory
+from fastad.primitives.complex_parts import conjugate
 from fastad.primitives.control import for_loop
 from fastad.primitives.elementwise import (
     add,
@@ -143,9 +144,9 @@ def _flipped(x: Value) -> Value:
 
 def _transpose_matmul(cotangent: Value, a: Any, b: Any, strong: bool) -> None:
     if not isinstance(b, Accumulator):
-        a.add(matmul(cotangent, _flipped(b), strong=True))
+        a.add(matmul(cotangent, conjugate(_flipped(b)), strong=True))
     elif not isinstance(a, Accumulator):
-        b.add(matmul(_flipped(a), cotangent, strong=True))
+        b.add(matmul(conjugate(_flipped(a)), cotangent, strong=True))
     else:
         raise NotLinear
 

@@ -88,8 +88,10 @@ def matrix_power(a: Any, n: Any) -> Tracer:
         raise TypeError("exponent must be an integer") from None
     if count == 0:
         return Tracer(identity_like(reshape(base.value, shape)))
-    if count < 0:
-        base, count = inv(base), -count
+    return repeated_product(inv(base) if count < 0 else base, abs(count))
+
+
+def repeated_product(base: Tracer, count: int) -> Tracer:
     power = base
     for bit in f"{count:b}"[1:]:
         power = power @ power

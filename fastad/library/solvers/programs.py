@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,7 +29,7 @@ from fastad.ir import (
     free_values,
 )
 from fastad.ir.analysis import live_block_ops
-from fastad.ir.interpreter import interpret
+from fastad.ir.interpreter import interpret, interpreting
 from fastad.ir.types import is_static, static, whole
 from fastad.library.operands import as_array
 from fastad.library.solvers.calls import Declined, Recipe
@@ -38,11 +37,6 @@ from fastad.library.subtrace import subtrace
 from fastad.primitives.elementwise import cast
 from fastad.primitives.indexing import TAKE, take
 from fastad.primitives.shape import reshape
-
-
-def _is_interpreting() -> bool:
-    """Whether `disable_jit` is in force. Its variable belongs to a layer above this one."""
-    return any(key.name == "interpreting" and on for key, on in contextvars.copy_context().items())
 
 
 def _padded(array: np.ndarray, like: Value) -> np.ndarray:
@@ -73,7 +67,7 @@ class Program:
         return program
 
     def _runner(self, parameters: Sequence[np.ndarray]) -> Callable[..., Sequence[np.ndarray]]:
-        if _is_interpreting():
+        if interpreting.get():
             return lambda *point: interpret(self.block, [*parameters, *point])
         arrays = list(map(_padded, parameters, self.block.inputs))
         shapes = (

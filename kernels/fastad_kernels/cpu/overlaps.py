@@ -33,7 +33,8 @@ def split_overlaps(loop: For) -> list[list[Statement]]:
         turn = sum(0 < abs(place.offset - other) <= REACH for other in set(earlier))
         earlier.append(place.offset)
         if turn:
-            held, index = Array(store.value.dtype, (loop.variable.extent,)), (affine(loop.variable),)
+            held = Array(store.value.dtype, (loop.variable.extent,))
+            index = (affine(loop.variable),)
             held.axes = []
             loop.privates.append(held)
             loop.body[position] = Store(held, index, store.value, lines=store.lines)
