@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastad.capture import forms
-from fastad.capture.handlers import may_be_handled
-from fastad.capture.runs import PythonCall, current_run
+from fastad.capture.draws import rehearsed
+from fastad.capture.handlers import may_be_handled, may_catch
+from fastad.capture.runs import Outcome, PythonCall, current_run
 from fastad.capture.templates import Template
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
@@ -26,10 +27,7 @@ def _delay(callback: PythonCall, template: Template, types: Sequence[ArrayType])
 
 
 def run_delayed_callbacks() -> None:
-    trace = current()
-    delayed, trace.delayed_callbacks = trace.delayed_callbacks, []
-    for op in delayed:
-        trace.examples.force(op)
+    current().run_delayed_callbacks()
 
 
 def call_later(name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -51,6 +49,17 @@ def call_typed(
     return _delay(callback, template, types)
 
 
+def _draw(name: str, template: Template, sample: Any) -> Tracer:
+    """Make a random draw on each run, of the same form as a sample."""
+    trace = current()
+    callback = PythonCall(name, template, remembers=False, pure=False, catches=False)
+    callback.form, (array,), _ = callback.unpack(Outcome(sample, [], {}))
+    (value,) = _delay(callback, template, [ArrayType(array.dtype, array.shape)])
+    trace.examples.varying[value] = trace.sites[-1]
+    trace.drawing.update(trace.sites)
+    return forms.mirror(callback.form[0], iter([value]), iter([]))
+
+
 def call_back(
     name: str,
     function: Any,
@@ -61,6 +70,10 @@ def call_back(
 ) -> Any:
     """Make a call on each run. It is also made now, to learn the form of its result."""
     trace, template = current(), Template((function, tuple(args), kwargs), exact=True)
+    if trace.sites and not may_catch(ValueError()) and (draw := rehearsed(template)) is not None:
+        return _draw(name, template, draw)
+    if (remembers or "rand" in name) and (drawing := trace.drawing.intersection(trace.sites)):
+        trace.give_up(drawing, f"its random draws must keep their order with {name}")
     callback = PythonCall(name, template, remembers, pure, catches=may_be_handled())
     for value in template.values:
         trace.needs_example(value, name)
@@ -81,8 +94,10 @@ def call_back(
     types = tuple(ArrayType(array.dtype, array.shape) for array in arrays)
     values = bind_all(CALLBACK, *template.values, callback=callback, types=types)
     trace.examples.values.update(zip(values, arrays, strict=True))
-    for loop in [scope.site for scope in trace.regions if scope.site and not pure][-1:]:
-        trace.examples.varying.update(dict.fromkeys(values, loop))
+    if trace.sites and not pure:
+        if forms.has_constants(callback.form[0]):
+            trace.give_up(trace.sites, f"{name} returns text or a flag, which may change")
+        trace.examples.varying.update(dict.fromkeys(values, trace.sites[-1]))
     first_change = len(values) - len(outcome.changed)
     for position, value in zip(outcome.changed, values[first_change:], strict=True):
         argument = template.tracers[position]

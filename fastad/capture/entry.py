@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import traceback
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,9 +21,9 @@ from fastad.capture.sites import Restart
 from fastad.capture.templates import Builder, Template
 from fastad.capture.trace import Trace, tracing
 from fastad.capture.tracer import Tracer
+from fastad.capture.unrolling import warn_of_unrolling
 from fastad.errors import (
     Location,
-    PerformanceWarning,
     is_user_file,
     refusals,
     unsupported,
@@ -54,6 +53,7 @@ class Captured:
     needs_objects: bool
     specialised_at: Location | None
     user_callback_at: Location | None
+    rewrites: list[tuple[str, Location]]
     watched_runs: int = 0
 
 
@@ -83,19 +83,9 @@ def capture(
             break
         # The function did something with formatted text other than print or return it.
         defers_text = False
-    _warn_of_unrolling(trace)
+    warn_of_unrolling(trace)
     arrays = tuple(trace.examples[value] for value in trace.program.inputs)
     return captured, (arrays, tuple(trace.objects[slot] for slot in trace.fetched_slots))
-
-
-def _warn_of_unrolling(trace: Trace) -> None:
-    for site, reason in trace.slow_loops.items():
-        warnings.warn(
-            f"this loop was unrolled, which makes it slow to compile\n{site.location}\n"
-            f"It could not be compiled as a loop: {reason}",
-            PerformanceWarning,
-            stacklevel=6,
-        )
 
 
 def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Journal) -> Captured:
@@ -112,6 +102,8 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         template = Template(mirror(*lift_items(args, guards.ARGS), **keywords), exact=False)
         for check in trace.final_checks + trace.watches:
             check()
+        if trace.list_sites and trace.has_plain_code:
+            trace.give_up(trace.list_sites, "code with no source may read a list that it fills")
         if trace.compares_identities:
             _require_distinct(trace)
         written = inputs.written_arrays(trace)
@@ -127,6 +119,7 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         needs_objects=bool(trace.callback_sites or slots or template.slots),
         specialised_at=trace.specialised_at,
         user_callback_at=trace.user_callback_at,
+        rewrites=list(trace.rewrites),
     )
 
 

@@ -1,9 +1,11 @@
 """The values that traced operations take on the call being traced, computed only on demand."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fastad.capture.sites import Site
+from fastad.compiler.slicing import evaluate_compiled
 from fastad.ir import Block, Op, Value
 from fastad.ir.interpreter import Interpreter
 from fastad.primitives.effects import CALLBACK
@@ -12,9 +14,19 @@ from fastad.primitives.effects import CALLBACK
 Origin = str | Site
 
 
+# The interpreter gets through about this many operations in the time that one compile takes.
+MOST_INTERPRETED = 30_000
+
+
+class _TooLong(Exception):
+    """The loops that an example needs are better compiled."""
+
+
 class Examples(Interpreter):
-    def __init__(self) -> None:
+    def __init__(self, catch_up: Callable[[], None]) -> None:
+        """`catch_up` makes the calls into Python that have been put off, in their order."""
         super().__init__()
+        self._catch_up, self._budget = catch_up, MOST_INTERPRETED
         self.blocks: list[Block] = []
         # For each input of an inner block, the outer value that is its example.
         self.sources: dict[Value, Value] = {}
@@ -45,15 +57,39 @@ class Examples(Interpreter):
 
     def __getitem__(self, value: Value) -> Any:
         if value not in self.values:
-            for needed in self._in_order(value, self.values):
+            order = self._in_order(value, self.values)
+            if any(x.op and _is_stateful(x.op) for x in order):
+                self._catch_up()
+            self._find(order, value)
+        return self.values[value]
+
+    def _find(self, order: list[Value], value: Value) -> None:
+        with contextlib.suppress(_TooLong):
+            for needed in order:
                 if needed.op is None:
                     self.values[needed] = self.values[self.sources[needed]]
-                else:
-                    self.force(needed.op)
-        return self.values[value]
+                elif needed not in self.values:
+                    self._interpret(needed.op)
+            return
+        self._compile([value], None)
 
     def force(self, op: Op) -> None:
         """Execute an operation once, after all that came before it on any buffer."""
+        with contextlib.suppress(_TooLong):
+            return self._interpret(op)
+        self._compile(op.results, op)
+        self._executed.add(op)
+
+    def run(self, block: Block, *arguments: Any) -> list[Any]:
+        self._budget -= len(block.ops) + 1
+        if self._budget < 0:
+            raise _TooLong
+        return super().run(block, *arguments)
+
+    def _interpret(self, op: Op) -> None:
+        # A loop that was cut short has left its buffers half written.
+        if self._budget < 0 and _is_stateful(op):
+            raise _TooLong
         ops = [op]
         if _touches_buffer(op):
             block = next(block for block in self.blocks if op in block.ops)
@@ -61,12 +97,25 @@ class Examples(Interpreter):
         for each in ops:
             if each not in self._executed:
                 self._executed.add(each)
-                self.before_each()
-                try:
+                with self._running():
                     self.execute(each)
-                except Exception as error:
-                    self.failure = self.failure or error
-                    raise
+
+    def _compile(self, values: Sequence[Value], effect: Op | None) -> None:
+        ops = [op for block in self.blocks for op in block.ops]
+        with self._running():
+            results = evaluate_compiled(ops, values, effect, self.values, self.sources)
+        self.values.update(zip(values, results, strict=True))
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        self.before_each()
+        try:
+            yield
+        except _TooLong:
+            raise
+        except Exception as error:
+            self.failure = self.failure or error
+            raise
 
     def declare(self, value: Value, origins: frozenset[Origin]) -> None:
         """State the origins of a buffer, into which values flow by writes."""
@@ -84,6 +133,10 @@ class Examples(Interpreter):
                 found |= {"call"}
             self._origins[each] = found
         return self._origins[value]
+
+
+def _is_stateful(op: Op) -> bool:
+    return bool(op.regions) or _touches_buffer(op)
 
 
 def _touches_buffer(op: Op) -> bool:

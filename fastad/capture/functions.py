@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dis
+import re
 import types
 import weakref
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from fastad.capture.trace import Trace, active
 from fastad.errors import Location, unsupported
 
 _EMPTY = object()
+_LOOKS_INTO_LISTS = re.compile(r".*_SUBSCR|.*_SLICE|.*JUMP.*_IF_|FOR_ITER|UNARY_NOT|COMPARE_OP")
 
 
 class _OutsideNames(dict):
@@ -104,7 +106,9 @@ def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.Funct
     new = types.FunctionType(rewriting.rewritten(code), names, function.__name__, None, cells)
     METHODS["remember"](trace, function, path, new)
     if new.__code__ is code:
-        trace.compares_identities |= any(x.opname == "IS_OP" for _, x in _instructions(code))
+        operations = {instruction.opname for _, instruction in _instructions(code)}
+        trace.compares_identities |= "IS_OP" in operations
+        trace.has_plain_code |= any(map(_LOOKS_INTO_LISTS.match, operations))
 
     for position, cell in enumerate(function.__closure__ or ()):
         if _contents(cell) is not _EMPTY:

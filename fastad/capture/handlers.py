@@ -30,8 +30,12 @@ def catching(*handlers: Any) -> Iterator[None]:
         tries.pop()
 
 
-def is_inside_try() -> bool:
-    return bool(current().tries or _try_without_source())
+def may_catch(error: Exception) -> bool:
+    """Whether an enclosing `try` may act on this. One that lists no handler may do anything."""
+    return bool(_try_without_source()) or any(
+        not handlers or any(h is None or isinstance(error, h) for h in handlers)
+        for handlers in current().tries
+    )
 
 
 def expects_index_error() -> bool:

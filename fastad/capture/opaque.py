@@ -149,11 +149,16 @@ class _Method:
         return getattr, self.owner, self.name
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        kind = type(self.owner.fastad_example)
         if self.name == "dot" and len(args) == 1:
             product = METHODS["table_product"](operator.matmul, (self.owner, *args))
             if product is not NotImplemented:
                 return product
+        if (rows := METHODS["table_rows"](self, args, kwargs)) is not NotImplemented:
+            return rows
+        return self.call_back(args, kwargs)
+
+    def call_back(self, args: Any, kwargs: dict[str, Any]) -> Any:
+        kind = type(self.owner.fastad_example)
         current().outside_may_have_changed = True
         remembers = not kind.__module__.startswith(_FORGETFUL)
         return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)

@@ -3,6 +3,7 @@
     weights[k]              ->   __fastad__.indexable(weights)[k]
     "%.3f" % loss           ->   __fastad__.percent("%.3f", loss)
     a is b                  ->   __fastad__.identical(a, b)
+    a in b                  ->   __fastad__.contains(a, b)
     x.__class__             ->   __fastad__.class_of(x)
     try: ... except E: ...  ->   the same, with its body in `with __fastad__.catching(E)`
 
@@ -23,14 +24,16 @@ from collections.abc import Iterator
 from types import CodeType
 
 from fastad.capture.flow.expressions import Expressions
-from fastad.capture.flow.nodes import HOOKS, PREFIX, hook
+from fastad.capture.flow.leftovers import check_leftovers
+from fastad.capture.flow.nodes import HOOKS, MARKER, PREFIX, hook
 from fastad.capture.flow.statements import can_move_code, lower_function
 
 # Lets tests run the whole front end without source.
 use_source = True
 
 # The methods of a list that depend on where its items are.
-_POSITIONAL = {"count", "index", "insert", "pop", "remove", "reverse", "sort"}
+_POSITIONAL = {"count", "index", "insert", "pop", "remove", "sort"}
+_TESTS = {ast.Is: "identical", ast.IsNot: "identical", ast.In: "contains", ast.NotIn: "contains"}
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
@@ -56,6 +59,8 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if node.attr in _POSITIONAL:
             node.value = hook("plain", node, node.value)
+        elif node.attr == "reverse":
+            node.value = hook("reversible", node, node.value)
         is_class = node.attr == "__class__" and isinstance(node.ctx, ast.Load)
         return hook("class_of", node, node.value) if is_class else node
 
@@ -75,12 +80,12 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
-        if len(node.ops) > 1 or not isinstance(node.ops[0], ast.Is | ast.IsNot):
+        name = _TESTS.get(type(node.ops[0]))
+        if len(node.ops) > 1 or name is None:
             return node
-        test = hook("identical", node, node.left, node.comparators[0])
-        if isinstance(node.ops[0], ast.Is):
-            return test
-        return ast.copy_location(ast.UnaryOp(ast.Not(), test), node)
+        test = hook(name, node, node.left, node.comparators[0])
+        is_negated = isinstance(node.ops[0], ast.IsNot | ast.NotIn)
+        return ast.copy_location(ast.UnaryOp(ast.Not(), test), node) if is_negated else test
 
     def visit_Try(self, node: ast.Try) -> ast.stmt:
         self.generic_visit(node)
@@ -122,7 +127,7 @@ def _compile(statements: list[ast.stmt], file: str) -> list[CodeType]:
 
 def is_part(code: CodeType) -> bool:
     """Whether rewriting made this code out of a part of a function."""
-    return f"{PREFIX}thunk__" in code.co_varnames
+    return MARKER in code.co_varnames
 
 
 def _renamed(code: CodeType, name: str, qualified: str) -> CodeType:
@@ -146,9 +151,11 @@ def _pairs(
         if isinstance(node, ast.Import | ast.ImportFrom)
         and (with_imports or getattr(node, "module", None) == "__future__")
     ]
+    statement = _Rewriter().visit(copy.deepcopy(body[index]))
+    check_leftovers(statement)
     try:
         plain = _compile([*imports, body[index]], file)
-        changed = _compile([*imports, _Rewriter().visit(copy.deepcopy(body[index]))], file)
+        changed = _compile([*imports, statement], file)
     except SyntaxError:
         return []
     return list(zip(plain, changed, strict=True)) if len(plain) == len(changed) else []

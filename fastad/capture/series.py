@@ -23,6 +23,7 @@ from fastad.capture.templates import has_token, text_token
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported, unlabelled
 from fastad.errors import unsupported
+from fastad.primitives.effects import check
 
 
 def _pandas(name: str) -> Any:
@@ -53,11 +54,31 @@ class _Labels:
 
     def position(self, label: Any) -> Any:
         """Return where a label is, or None unless it is there exactly once."""
+        is_moving = isinstance(label, Tracer) and current().loops_behind(label.value)
+        if is_moving and not self.keys and (place := self._counted(label)) is not None:
+            return place
         if self.keys or (path := self.index.fastad_path) is None or isinstance(label, Tracer):
             return call_back("finding a label", _position, (self, label), {}, False, pure=True)
         found, guards = _position(self.index.fastad_example, label), current().guards
         guards.require(f"{guards.constant(_position)}({path}, {label!r}) == {found}")
         return found
+
+    def _counted(self, label: Tracer) -> Tracer | None:
+        """Return where a traced label is, if the labels count up by one."""
+        path, guards = self.index.fastad_path, current().guards
+        if path is None or (labels := _as_range(self.index.fastad_example)) is None:
+            return None
+        guards.require(f"{guards.constant(_as_range)}({path}) == {guards.constant(labels)}")
+        is_there = (label >= labels.start) & (label < labels.stop)
+        check(is_there.value, KeyError, "{}", label.value)
+        return label - labels.start
+
+
+def _as_range(index: Any) -> range | None:
+    if index.dtype != np.int64 or not len(index):
+        return None
+    labels = range(index[0], index[0] + len(index))
+    return labels if index.equals(_pandas("RangeIndex")(labels)) else None
 
 
 def _same_key(a: Any, b: Any) -> bool:

@@ -24,6 +24,10 @@ def now() -> int:
     return next(_clock)
 
 
+def unbound_message(name: str | None) -> str:
+    return f"cannot access local variable {name!r} where it is not associated with a value"
+
+
 class Presence(NamedTuple):
     """Says at run time whether a value is there. If not, its variable is None or else unbound."""
 
@@ -36,8 +40,7 @@ class Presence(NamedTuple):
         if self.is_none:
             check(self.flag, TypeError, "a value is None here, where a number or array is needed")
         else:
-            text = f"cannot access local variable {self.name!r} where it is not associated with a value"
-            check(self.flag, UnboundLocalError, text)
+            check(self.flag, UnboundLocalError, unbound_message(self.name))
 
 
 class Storage:
@@ -96,8 +99,12 @@ class Storage:
             self.on_first_write = None
         for twin in self.twins:
             twin.stale = user_location()
-        for other, site in self.doubts.items():
-            other.spoil(site)
+            if loops := twin.loops_that_read():
+                current().give_up(loops, "it writes to an array that may share memory")
+        for each in (self, *self.twins):
+            for other, site in each.doubts.items():
+                for kin in {other, *other.twins} - {self}:
+                    kin.spoil(site)
         self.written_at = self.changed_at = now()
         self.take_over(value)
 
@@ -135,8 +142,14 @@ class Storage:
     def reset(self, value: Value) -> None:
         self.unchecked, self.stale = value, None
 
+    def loops_that_read(self) -> list[Site]:
+        """The open loops that have read this outer array, and so will on their next iteration."""
+        scopes = current().scopes
+        inner = scopes[scopes.index(self.scope) + 1 :] if self.scope in scopes else []
+        return [x.site for x in inner if x.site and x.site.is_loop and self.read_at > x.began]
+
     def spoil(self, site: Site) -> None:
-        if self.is_outside:
+        if self.is_outside or self.loops_that_read():
             current().give_up([site], _SHARED)
         self.spoiled, self.changed_at = site, now()
 

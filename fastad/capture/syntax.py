@@ -2,47 +2,34 @@
 
 from typing import Any
 
-from fastad.capture.flow.hooks import (
-    after_loop,
-    assertion_error,
-    both,
-    branch,
-    choose,
-    collect,
-    each,
-    either,
-    for_each,
-    in_turn,
-    jumping,
-    negation,
-    only_if,
-    repeat,
-    result_of,
-    returning,
-    search,
-    stop_if,
-    truth,
-)
-from fastad.capture.flow.subscripts import indexable, plain
+from fastad.capture.flow.conditions import contains, identical, negation, truth
+from fastad.capture.flow.decisions import both, branch, choose, either, in_turn, only_if
+from fastad.capture.flow.iteration import after_loop, collect, for_each, repeat, search, stop_if
+from fastad.capture.flow.jumps import jumping, returning
+from fastad.capture.flow.lists import plain, plain_items
+from fastad.capture.flow.raising import bound, result_of
+from fastad.capture.flow.subscripts import callee, indexable, reversible
+from fastad.capture.flow.variables import bind
 from fastad.capture.handlers import catching, refuse_inside_try
-from fastad.capture.mirrors import original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS
 from fastad.capture.templates import text_token
 from fastad.capture.trace import active
-from fastad.capture.tracer import Kind, Tracer
-from fastad.primitives.elementwise import invert
+from fastad.capture.tracer import Tracer
 
 __all__ = [
     "after_loop",
     "assertion_error",
+    "bind",
     "both",
+    "bound",
     "branch",
+    "callee",
     "catching",
     "choose",
     "class_of",
     "collect",
-    "each",
+    "contains",
     "either",
     "for_each",
     "identical",
@@ -53,14 +40,19 @@ __all__ = [
     "only_if",
     "percent",
     "plain",
+    "plain_items",
     "refuse_inside_try",
     "repeat",
     "result_of",
     "returning",
+    "reversible",
     "search",
     "stop_if",
     "truth",
 ]
+
+# The user's module may bind this name to something else.
+assertion_error = AssertionError
 
 
 def percent(template: str, values: Any) -> str:
@@ -73,20 +65,6 @@ def percent(template: str, values: Any) -> str:
 
 def _interpolate(pair: tuple[str, Any]) -> str:
     return pair[0] % pair[1]
-
-
-def identical(a: Any, b: Any) -> Any:
-    """Evaluate `a is b`, and guard the answer where both come from outside."""
-    if active.trace is not None and a is not b:
-        presence = a.presence if isinstance(a, Tracer) else None
-        if presence and b is None and presence.is_none:
-            return Tracer(invert(presence.flag), Kind.PYTHON_SCALAR)
-        if isinstance(a, Tracer) and isinstance(b, bool) and a.python_type is bool:
-            return truth(a) if b else negation(a)
-        origins = active.trace.origins
-        if id(a) in origins and id(b) in origins:
-            active.trace.guards.require(f"{origins[id(a)][1]} is not {origins[id(b)][1]}")
-    return original_of(a) is original_of(b)
 
 
 def class_of(x: Any) -> Any:

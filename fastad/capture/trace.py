@@ -18,10 +18,11 @@ from fastad.capture.sites import Restart, Site, WrongGuess
 from fastad.errors import Location, LoopChanged, PathChanged, unsupported, user_location
 from fastad.ir import ArrayType, Block, Extent, Op, Value, bind_all, building, constant
 from fastad.primitives import elementwise as ew
+from fastad.primitives.complex_parts import imag, real
 from fastad.primitives.effects import CHECK, FROZEN, check
 
 if TYPE_CHECKING:
-    from fastad.capture.flow.lists import OpenRun
+    from fastad.capture.flow.open_lists import OpenRun
     from fastad.capture.inputs import OutsideArray
     from fastad.capture.integers import Bounds
     from fastad.capture.storage import Storage
@@ -43,16 +44,19 @@ class Scope:
     # The branch or loop of which it is a region, and whether that surely runs it at least once.
     site: Site | None = None
     is_certain: bool = True
+    # When it was opened, on the clock that storages keep.
+    began: int = 0
 
 
 class Trace:
-    def __init__(self, history: dict[tuple, Any]) -> None:
+    def __init__(self, history: dict[Any, Any]) -> None:
         self.program = Block()
         self.scopes = [Scope(self.program)]
         self.guards = Guards()
-        self.examples = Examples()
+        self.examples = Examples(self.run_delayed_callbacks)
         self.examples.blocks.append(self.program)
-        # The last value seen on each path to a number, shared by all traces of the function.
+        # Shared by all traces of the function: the last value seen on each path to a number, and
+        # the reason why each site that runs as Python gave up.
         self.history = history
         self.scalar_paths: dict[Value, Path] = {}
         # The mirrors of numbers and tuples, which are known by their paths and not by their ids.
@@ -87,12 +91,20 @@ class Trace:
         self.specialised_at: Location | None = None
         # The exceptions that the enclosing `try` statements name, one entry for each statement.
         self.tries: list[tuple[Any, ...]] = []
+        # The stable forms that formulas were rewritten to, each with its line.
+        self.rewrites: dict[tuple[str, Location], None] = {}
         self.must_restart = False
         # Checks for the end of the trace, which a discarded pass over a region takes back.
         self.watches: list[Callable[[], Any]] = []
         self.open_lists: list[OpenRun] = []
         self.buffered: list[Storage] = []
         self.list_sites: set[Site] = set()
+        # Whether code that was not rewritten, and so cannot read such lists, may look into one.
+        self.has_plain_code = False
+        # By its id, each object that stands for one of several, and the region that chooses.
+        self.rebuilt: dict[int, tuple[Any, Site]] = {}
+        # The regions with random draws that tracing has not made.
+        self.drawing: set[Site] = set()
         self.bounds: dict[Value, Bounds] = {}
         self.in_range: set[tuple[Value, Extent]] = set()
         # How many times the unrolled loops around this point repeat it.
@@ -107,6 +119,16 @@ class Trace:
     def regions(self) -> list[Scope]:
         return [scope for scope in self.scopes if scope.site]
 
+    @property
+    def sites(self) -> list[Site]:
+        """The branches and loops that are open, outermost first."""
+        return [scope.site for scope in self.scopes if scope.site]
+
+    def run_delayed_callbacks(self) -> None:
+        delayed, self.delayed_callbacks = self.delayed_callbacks, []
+        for op in delayed:
+            self.examples.force(op)
+
     def give_up(self, sites: Iterable[Site], reason: str) -> NoReturn:
         """Trace the function again, with these branches and loops run as plain Python."""
         self.history.update(dict.fromkeys(sites, reason))
@@ -116,22 +138,22 @@ class Trace:
     def loops_behind(self, value: Value) -> list[Site]:
         """The traced loops from one iteration of which to the next a value may change."""
         origins = self.examples.origins(value)
-        return [x.site for x in self.regions if x.site and x.site in origins]
+        return [site for site in self.sites if site in origins]
 
-    def assume(self, condition: Value, guess: str) -> None:
+    def assume(self, condition: Value, guess: str, sites: Iterable[Site] = ()) -> None:
         """Go on as if something held on every iteration. If not, its loops will be unrolled."""
-        failure = WrongGuess(LoopChanged, guess, self.history, self.loops_behind(condition))
+        sites = sites or self.loops_behind(condition)
+        failure = WrongGuess(LoopChanged, guess, self.history, sites)
         bind_all(CHECK, condition, failure=failure)
 
     def needs_example(self, value: Value, use: str) -> None:
         """Give up on the regions in which a value has no one example."""
         if loops := self.loops_behind(value):
             self.give_up(loops, f"{use} needs a value that changes, at\n{user_location()}")
-        sites = [scope.site for scope in self.regions if scope.site]
-        if not self.is_constant(value) and value not in self.scalar_paths:
-            # This call may not take the arm, in which case the value may not even be computable.
-            if outer := list(itertools.takewhile(lambda site: not site.is_loop, sites)):
-                self.give_up(outer, f"{use} needs a value, at\n{user_location()}")
+        # This call may not take the arm, in which case the value may not even be computable.
+        outer = list(itertools.takewhile(lambda site: not site.is_loop, self.sites))
+        if outer and not self.is_constant(value) and value not in self.scalar_paths:
+            self.give_up(outer, f"{use} needs a value, at\n{user_location()}")
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[Scope]:
@@ -193,6 +215,8 @@ class Trace:
 
 
 def _same_bits(x: Value, y: Value) -> Value:
+    if x.dtype.kind == "c":
+        return ew.bitwise_and(*(_same_bits(part(x), part(y)) for part in (real, imag)))
     same = ew.equal(x, y)
     if not x.is_float:
         return same

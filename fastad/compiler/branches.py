@@ -16,7 +16,8 @@ MOST_COPIED = 64
 
 def _joined(first: Op, between: list[Op], second: Op) -> list[Op] | None:
     changing: set[Value] = {*first.results, *(x for x in first.uses if x.is_buffer)}
-    before, inside = [], []
+    before: list[Op] = []
+    inside: list[Op] = []
     for op in between:
         is_free = changing.isdisjoint(op.uses) and (op.is_pure or op.primitive is memory.ALLOCATE)
         (before if is_free else inside).append(op)
@@ -44,21 +45,25 @@ def _joined(first: Op, between: list[Op], second: Op) -> list[Op] | None:
     return joined.ops
 
 
+def _branch_like(op: Op, earlier: list[Op]) -> int | None:
+    """The place of the last operation with regions, if it and `op` branch on one condition."""
+    if op.primitive is not control.IF or control.is_checkpoint(op):
+        return None
+    place = next((k for k in reversed(range(len(earlier))) if earlier[k].regions), None)
+    if place is None or earlier[place].primitive is not control.IF:
+        return None
+    return place if earlier[place].operands == op.operands else None
+
+
 def join_branches(block: Block) -> Block:
     """The result shares its values with `block`, so it is for a pass to copy."""
     ops: list[Op] = []
     for op in block.ops:
-        recent = range(len(ops) - 1, -1, -1) if op.primitive is control.IF else ()
-        recent = () if control.is_checkpoint(op) else recent
-        place = next((k for k in recent if ops[k].regions), None)
-        if place is not None and (ops[place].primitive, ops[place].operands) == (
-            control.IF,
-            op.operands,
-        ):
-            if joined := _joined(ops[place], ops[place + 1 :], op):
-                ops[place:] = joined
-                continue
-        ops.append(op)
+        place = _branch_like(op, ops)
+        if place is not None and (joined := _joined(ops[place], ops[place + 1 :], op)):
+            ops[place:] = joined
+        else:
+            ops.append(op)
     for op in ops:
         if op.primitive is control.IF:
             for arm in op.regions:

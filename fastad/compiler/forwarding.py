@@ -26,9 +26,10 @@ def compose(make: Callable[..., Value], first: Access, second: Access) -> Access
     def position(span: Span, index: Extent) -> Extent:
         if isinstance(index, int) and isinstance(span.start, int):
             return span.start + span.step * index
-        if span.step != 1:
-            is_known = isinstance(index, int)
-            index = span.step * index if is_known else make(each.multiply, index, number(span.step))  # type: ignore[operator]
+        if isinstance(index, int):
+            index *= span.step
+        elif span.step != 1:
+            index = make(each.multiply, index, number(span.step))
         if index == 0 or span.start == 0:
             return span.start if index == 0 else index
         return make(each.add, number(span.start), number(index))

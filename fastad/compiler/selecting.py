@@ -37,7 +37,8 @@ def _cost(op: Op) -> float:
 
 
 def _is_worth_selecting(then: Block, otherwise: Block) -> bool:
-    if any(not is_static(y.shape) or math.prod(static(y.shape)) > LARGEST_VALUE for y in then.outputs):
+    shapes = [y.shape for y in then.outputs]
+    if any(not is_static(shape) or math.prod(static(shape)) > LARGEST_VALUE for shape in shapes):
         return False
     ops = then.ops + otherwise.ops
     # A check may be all that keeps an index in range.

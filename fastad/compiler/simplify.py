@@ -26,6 +26,7 @@ from fastad.ir.types import is_static, static
 from fastad.primitives.control import IF, RECOMPUTED, is_checkpoint
 from fastad.primitives.custom import CUSTOM, STOP_GRADIENT
 from fastad.primitives.effects import CHECK, FROZEN, WRAP_INDEX
+from fastad.primitives.linalg import DERIVED
 from fastad.primitives.memory import READ, WRITE
 from fastad.primitives.shape import BROADCAST, IOTA
 
@@ -41,8 +42,8 @@ class _Stripper(Copier):
         return self.all(block.outputs)
 
     def copy(self, op: Op) -> Sequence[Value]:
-        if op.primitive is STOP_GRADIENT:
-            return self.all(op.operands)
+        if op.primitive in (STOP_GRADIENT, DERIVED):
+            return self.all(op.operands[:1])
         if op.primitive is FROZEN:
             return []
         if op.primitive is CUSTOM:
@@ -74,12 +75,12 @@ class _Simplifier(_Stripper):
         if op.primitive is CHECK and constant_of(operands[0]):
             return []
         if op.primitive is READ:
-            return [self.contents.read(*operands, **self.params(op))]
+            return [self.contents.read(operands[0], **self.params(op))]
         if op.primitive is WRITE:
-            self.contents.write(*operands, **self.params(op))
+            self.contents.write(operands[0], operands[1], **self.params(op))
             return []
         is_shareable = (op.is_pure or op.primitive is WRAP_INDEX) and len(op.results) == 1
-        if op.regions or op.primitive is STOP_GRADIENT or not is_shareable:
+        if op.regions or op.primitive in (STOP_GRADIENT, DERIVED) or not is_shareable:
             # What a checkpoint computes again must not be shared with its first computation.
             known, self.known = self.known, ChainMap() if is_checkpoint(op) else self.known
             results, self.known = super().copy(op), known

@@ -43,7 +43,8 @@ class _Tidier(Copier):
         if op.primitive is memory.READ:
             return [self.contents.read(self[op.operands[0]], **self.params(op))]
         if op.primitive is memory.WRITE:
-            self.contents.write(*self.all(op.operands), **self.params(op))
+            buffer, new = self.all(op.operands)
+            self.contents.write(buffer, new, **self.params(op))
             return []
         self.has_checked |= op.has_effect
         results = Copier(self.values).copy(op)
@@ -77,12 +78,9 @@ class _Tidier(Copier):
 
     def _can_leave(self, op: Op) -> bool:
         """A check inside the region may be all that makes a run-time extent or index safe."""
-        is_inner = (x in self.inner or x in self.contents.places for x in op.uses)
-        if (
-            not op.is_pure
-            or any(is_inner)
-            or not all(is_static(x.shape) for x in op.uses + op.results)
-        ):
+        is_inner = any(x in self.inner or x in self.contents.places for x in op.uses)
+        is_sized = all(is_static(x.shape) for x in op.uses + op.results)
+        if not op.is_pure or is_inner or not is_sized:
             return False
         if self.has_checked and any(values_in(op.params.get("access"))):
             return False

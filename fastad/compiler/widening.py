@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastad.autodiff.batching import Batcher
-from fastad.ir import Access, Block, Extent, Op, Span, Value, at, bind, building, emit
+from fastad.ir import Access, Block, Extent, Op, Span, Value, at, bind, bind_all, building, emit
 from fastad.ir.types import BufferType, index_shape, is_static, static
 from fastad.primitives import elementwise as each
 from fastad.primitives import extents, memory
@@ -25,23 +25,23 @@ from fastad.primitives.extents import Linear, linear_form
 from fastad.primitives.indexing import TAKE, along, batch_access, put, take
 from fastad.primitives.reduction import reduce
 from fastad.primitives.rules import Batched, NoBatchRule
-from fastad.primitives.shape import iota, move_axis, with_batch_axis
+from fastad.primitives.shape import broadcast, iota, move_axis, with_batch_axis
 
 # With larger arrays a body vectorises by itself, and widening might take far more memory.
 LARGEST_VALUE = 16
 
 
-def _terms(carry: Value, output: Value, uses: Counter[Value]) -> list[Op] | None:
+def _terms(carry: Value, output: Value, uses: Counter[Value], own: set[Value]) -> list[Op] | None:
     """The additions that lead from a carry to its output, if nothing else reads those sums."""
     if uses[output] > 1:
         return None
     if output is carry:
         return []
     op = output.op
-    if op is None or op.primitive not in (each.add, each.subtract):
+    if op is None or output not in own or op.primitive not in (each.add, each.subtract):
         return None
     for operand in op.operands[: 2 if op.primitive is each.add else 1]:
-        if (earlier := _terms(carry, operand, uses)) is not None:
+        if (earlier := _terms(carry, operand, uses, own)) is not None:
             return [*earlier, op]
     return None
 
@@ -117,20 +117,31 @@ class _Widener(Batcher):
             return self.tagged(entry) if entry in self.batched else self.index(entry)
         return entry
 
+    def unless_empty(self, op: Op) -> Sequence[Value]:
+        """Copy a check that does not vary, so that it passes if there are no iterations."""
+        first, *rest = self.all(op.operands)
+        params, is_empty = self.params(op), broadcast(each.equal(self.size, 0), first.shape)
+        if op.primitive is WRAP_INDEX and isinstance(params["extent"], int) and params["extent"]:
+            return bind_all(WRAP_INDEX, each.where(is_empty, 0, first), **params)
+        # Any other check may be all that keeps an index in range.
+        if op.primitive is CHECK and params["failure"].error is OverflowError:
+            return bind_all(CHECK, each.bitwise_or(first, is_empty), *rest, **params)
+        raise NoBatchRule
+
     def copy(self, op: Op) -> Sequence[Value]:
+        if op.has_effect and self.batched.isdisjoint(op.uses) and not isinstance(self.size, int):
+            return self.unless_empty(op)
         if op.primitive not in (TAKE, memory.READ, memory.WRITE) or op.operands[0] in self.batched:
             return super().copy(op)
         source, moves = op.operands[0], not self.batched.isdisjoint(op.uses[len(op.operands) :])
         access, axis = self.access(op.params["access"]) if moves else (self.params(op)["access"], 0)
-        if isinstance(source.type, BufferType) and source.type.growable:
-            if index_shape(access) or getattr(access[0], "step", 1) != 1:
-                raise NoBatchRule
+        is_tape = isinstance(source.type, BufferType) and source.type.growable
+        if is_tape and (index_shape(access) or getattr(access[0], "step", 1) != 1):
+            raise NoBatchRule
         if op.primitive is memory.WRITE:
             new = with_batch_axis(self.size, self.tagged(op.operands[1]))
-            new, combine = (
-                move_axis(new, 0, axis) if moves else reduce(new, [0]),
-                op.params["combine"],
-            )
+            new = move_axis(new, 0, axis) if moves else reduce(new, [0])
+            combine = op.params["combine"]
             if source in self.contents:
                 self.contents[source] = put(self.contents[source], new, access, combine)
             else:
@@ -154,7 +165,7 @@ def widen(
     uses = Counter([*(value for op in body.ops for value in op.uses), *body.outputs])
     sums: dict[Value, list[Op]] = {}
     for carry, output in zip(carries, body.outputs, strict=True):
-        if (terms := _terms(carry, output, uses)) is not None:
+        if (terms := _terms(carry, output, uses, loop.inner)) is not None:
             sums[carry] = terms
         elif uses[carry] or not isinstance(count, int) or not count:
             return None

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+from fastad.capture.flow import lists
+from fastad.capture.sites import Site
 from fastad.capture.table import method
+from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import BOOL, FLOAT
 from fastad.library.operators import to_int
 from fastad.library.views import flattened
 from fastad.primitives.elementwise import cast
+
+# A longer list of floats stays in one array, for as long as the code that uses it allows.
+_SHORT = 64
 
 
 def _python_number(x: Tracer) -> Tracer:
@@ -33,4 +39,8 @@ def item(a: Tracer, *index: Any) -> Tracer:
 
 @method("tolist")
 def tolist(a: Tracer) -> Any:
+    site = Site(tolist.__code__, is_loop=False)
+    is_long = a.ndim == 1 and not (isinstance(a.extents[0], int) and a.extents[0] <= _SHORT)
+    if is_long and a.dtype.kind == "f" and site not in current().history:
+        return lists.of_floats(cast(a.value, FLOAT), site)
     return [tolist(row) for row in a] if a.ndim else _python_number(a)

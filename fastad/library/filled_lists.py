@@ -1,4 +1,4 @@
-"""Joining a list that a traced loop has filled. Its items already lie along an array's first axis."""
+"""Joining a list that a traced loop has filled, whose items already lie along an array's axis."""
 
 from __future__ import annotations
 

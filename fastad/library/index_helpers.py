@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,6 @@ import numpy as np
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer, length
 from fastad.ir import BOOL, INDEX, Extent, Value
-from fastad.library.conversion import asarray
 from fastad.library.diagonals import tri
 from fastad.library.layout import as_order
 from fastad.library.operands import as_array, broadcast_values, expand, same_extent
@@ -103,15 +100,3 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
             index = in_range(Tracer(index), size, 0, each)
         flat = flat * length(size) + Tracer(index)
     return flat
-
-
-@replaces(np.ndindex)
-def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
-    sizes = as_sizes(shape[0] if len(shape) == 1 else shape)
-    return itertools.product(*(range(length(size)) for size in sizes))
-
-
-@replaces(np.ndenumerate)
-def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Tracer]]:
-    x = asarray(arr)
-    return ((index, x[index]) for index in ndindex(x.shape))

@@ -70,7 +70,7 @@ def _extreme(original: Any, beats: Callable[[Any, Any], Any], position_of: Any) 
             return original(*args, **options)
         items = args[0] if len(args) == 1 else args
         array, kind = _as_one_array(items)
-        if array is not None and array.ndim == 1:
+        if array is not None and array.ndim == 1 and array.dtype.kind != "c":
             if has_default and same_extent(array.extents[0], 0):
                 return options["default"]
             # A NaN loses every comparison, so it is the result only if it comes first.

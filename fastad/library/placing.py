@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.flow.rows import Rows, rows_of
 from fastad.capture.storage import Reshaped
 from fastad.capture.table import attribute, method, replaces
 from fastad.capture.tracer import Kind, Tracer
@@ -54,6 +55,9 @@ class Flat:
     @property
     def packed(self) -> Tracer:
         return flat_view(self.base)
+
+    def fastad_rows(self) -> Rows | None:
+        return None if self.index else rows_of(self.packed)
 
     def __getitem__(self, key: Any) -> Tracer:
         return Tracer(self.packed[key].value)

@@ -13,6 +13,10 @@ from collections.abc import Sequence
 from fastad.capture.flow.heap import Unjoinable
 from fastad.capture.sites import Site
 from fastad.capture.storage import Storage
+from fastad.ir import Extent
+from fastad.primitives import elementwise as each
+from fastad.primitives import extents
+from fastad.primitives.shape import broadcast
 
 Storages = Sequence[Storage | None]
 
@@ -23,7 +27,7 @@ def _kin(storage: Storage | None) -> dict[Storage, None]:
 
 def link_branches(results: Storages, paths: Sequence[Storages], site: Site) -> None:
     """Link each result to what it may be, and to other results that are the same on one path."""
-    links = []
+    links: list[tuple[Storage | None, Storage | None]] = []
     for path in paths:
         for k, (result, source) in enumerate(zip(results, path, strict=True)):
             kin = _kin(source)
@@ -77,15 +81,43 @@ class LoopAliases:
         if is_shared:
             raise Unjoinable("it writes to an array that has another name")
 
-    def permutation(self) -> list[int] | None:
-        """If an iteration only swaps distinct arrays, the carry that each takes its array from."""
-        order = [self.heads.index(x) if x in self.heads else None for x in self.finals]
-        moved = [k for k, source in enumerate(order) if source is not None]
-        is_closed = sorted(order[k] or 0 for k in moved) == moved
+    def swaps(self, whole: set[Storage]) -> dict[int, int]:
+        """If an iteration only swaps distinct whole arrays, the carry to which each one goes."""
+        goes_to = {self.heads.index(x): k for k, x in enumerate(self.finals) if x in self.heads}
+        moved = [k for k, final in enumerate(self.finals) if final in self.heads]
         is_apart = not any(k != j and (k in moved or j in moved) for k, j in self.pairs)
-        return (
-            [k if j is None else j for k, j in enumerate(order)] if is_closed and is_apart else None
-        )
+        is_whole = all(self.initial[k] in whole and self.finals[k] in whole for k in moved)
+        return goes_to if sorted(goes_to) == moved and is_apart and is_whole else {}
+
+    def check_outside_arrays(self, written: list[int], swaps: dict[int, int]) -> None:
+        if any(x.is_outside for k in written if k not in swaps for x in self.origins[k]):
+            raise Unjoinable("it may write to the caller's array under another name")
+
+    def update_originals(
+        self,
+        results: Storages,
+        written: list[int],
+        swaps: dict[int, int],
+        count: Extent | None,
+        site: Site,
+    ) -> None:
+        """Let the arrays from before the loop show what was written to them under other names."""
+        for k in written:
+            for origin in () if k in swaps else self.origins[k]:
+                origin.spoil(site)
+        values = [result.unchecked for result in results if result]
+        for k in swaps:
+            # After each iteration, the array that began in carry k is in the next one of this list.
+            holders = [k]
+            while swaps[holders[-1]] != k:
+                holders.append(swaps[holders[-1]])
+            original, value = self.initial[k], values[k]
+            assert original is not None and count is not None
+            turn = each.remainder(extents.as_value(count), len(holders))
+            for place, holder in enumerate(holders[1:], 1):
+                is_there = broadcast(each.equal(turn, place), value.shape)
+                value = each.where(is_there, values[holder], value)
+            original.assign(value)
 
     def link(self, results: Storages, site: Site) -> None:
         for k, result in enumerate(results):

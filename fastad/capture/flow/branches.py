@@ -60,7 +60,7 @@ class _Branch(Region):
     def emit(self, condition: Value, blocks: Sequence[Block]) -> list[Value]:
         ops, start = self.trace.scope.block.ops, len(self.trace.scope.block.ops)
         results = emit_branch(condition, *(tidy(block, is_loop=False) for block in blocks))
-        self.note_effects(ops[start:])
+        self.note_effects(ops[start:], (x for run in self.lists.values() for x in run.buffers))
         return results
 
     def finish(self, condition: Value, paths: list[Path]) -> Jump:
@@ -104,10 +104,10 @@ def fork(
     functions: Sequence[Any],
     dead: Sequence[str],
 ) -> Jump:
-    """Trace `arms[0] if condition else arms[1]`. The user's code is all reached from `functions`."""
+    """Trace `arms[0] if condition else arms[1]`. `functions` reach all of the user's code."""
     trace = current()
     try:
-        if sum(scope.site == site for scope in trace.regions) >= DEEPEST_RECURSION:
+        if trace.sites.count(site) >= DEEPEST_RECURSION:
             raise Unjoinable("it is part of a recursion")
         outcome = _Branch(site, functions, dead).run(condition, arms)
     except Unjoinable as error:

@@ -3,7 +3,7 @@
 a if c else b            ->   choose(c, lambda: a, lambda: b)
 a and b                  ->   both(a, lambda: b)
 a < x < b                ->   both(a < x, lambda: x < b)
-[f(x) for x in xs]       ->   collect(lambda out: each(xs, lambda x: out.append(f(x))))
+[f(x) for x in xs]       ->   collect(lambda out: for_each(xs, lambda x: out.append(f(x))))
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 
 from fastad.capture.flow.liveness import CONSUMERS, SCOPES, called, own_nodes
-from fastad.capture.flow.nodes import PREFIX, call, hook, load, placed, thunk
+from fastad.capture.flow.nodes import PREFIX, call, hook, is_thunk, load, placed, thunk
 
 _OUT, _ITEM = f"{PREFIX}out__", f"{PREFIX}item__"
 
@@ -41,13 +41,13 @@ class Expressions(ast.NodeTransformer):
             return self._short_circuit(node)
         return self.expression(node)
 
-    def visit_If(self, node: ast.If | ast.While | ast.Assert) -> ast.AST:
+    def visit_If(self, node: ast.If | ast.While | ast.Assert | ast.IfExp) -> ast.AST:
         test, node.test = node.test, ast.Constant(None)
         self.generic_visit(node)
         node.test = self.test(test)
         return node
 
-    visit_While = visit_Assert = visit_If  # type: ignore[assignment]
+    visit_While = visit_Assert = visit_If
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not):
@@ -55,7 +55,7 @@ class Expressions(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        self.visit_If(node)  # type: ignore[arg-type]
+        self.visit_If(node)
         if not _can_wait(node.body, node.orelse):
             return node
         return hook("choose", node, node.test, thunk(node.body), thunk(node.orelse))
@@ -122,11 +122,12 @@ class Expressions(ast.NodeTransformer):
             unpacked = placed(ast.ListComp(body, [once]), clause.target)
             step = thunk(placed(ast.Subscript(unpacked, ast.Constant(0), ast.Load()), body), _ITEM)
         items = self.expression(clause.iter)
-        return hook("each", items, items, step)
+        return hook("for_each", items, items, step)
 
 
 def _can_loop(node: ast.ListComp | ast.GeneratorExp) -> bool:
     """A lambda made in a comprehension sees its variable change, and ours would not let it."""
     is_async = any(clause.is_async for clause in node.generators)
     inside = own_nodes(ast.iter_child_nodes(node))
-    return _can_wait(node) and not is_async and not any(isinstance(x, ast.Lambda) for x in inside)
+    has_lambda = any(isinstance(x, ast.Lambda) and not is_thunk(x) for x in inside)
+    return _can_wait(node) and not is_async and not has_lambda

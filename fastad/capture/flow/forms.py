@@ -21,7 +21,7 @@ from fastad.capture.table import METHODS
 from fastad.capture.templates import has_token
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, contiguous_strides, is_supported
-from fastad.ir import BOOL, ArrayType, Shape, Value, constant
+from fastad.ir import BOOL, INDEX, ArrayType, Shape, Value, constant
 from fastad.ir.nodes import values_in
 from fastad.primitives.elementwise import cast
 from fastad.primitives.shape import zeros_like
@@ -129,10 +129,11 @@ class Tree(Form):
         else:
             new = self.kind() if self.kind is SimpleNamespace else object.__new__(self.kind)
             (own_state(new) if isinstance(new, Mirror) else vars(new)).update(built)
-        for each in [] if self.is_new else [new, *self.originals]:
-            current().watches.append(
-                functools.partial(_check_unchanged, each, children_of(each), site)
-            )
+        if not self.is_new:
+            current().rebuilt[id(new)] = new, site
+            for each in [new, *self.originals]:
+                before = children_of(each) or {}
+                current().watches.append(functools.partial(_check_unchanged, each, before, site))
         return new
 
 
@@ -183,11 +184,8 @@ class Joiner:
         for x in present:
             if isinstance(x, Tracer) and x.presence:
                 missing.add(None if x.presence.is_none else UNBOUND)
-        if (
-            present
-            and len(missing) < 2
-            and all(isinstance(x, Tracer) or is_number(x) for x in present)
-        ):
+        is_numeric = all(isinstance(x, Tracer) or is_number(x) for x in present)
+        if present and is_numeric and len(missing) < 2:
             return self._leaf(present, tuple(missing), name)
         if None not in missing and not any(map(has_token, present)):
             return self._tree(present, list(missing), name)
@@ -204,8 +202,9 @@ class Joiner:
             raise Unjoinable("its length is found inside")
         dtype = np.result_type(*map(_promotes_as, values))
         dtypes = {np.result_type(_promotes_as(x)) for x in values if not _is_weak(x)}
-        # Widening a narrow integer would stop it from wrapping.
-        if len(dtypes) > 1 and (Kind.ARRAY in kinds or dtype.kind != "f"):
+        # Widening a narrow integer would stop it from wrapping, and a Python int must not start to.
+        is_narrowed = dtype.kind in "iu" and dtype != INDEX and Kind.PYTHON_SCALAR in kinds
+        if is_narrowed or (len(dtypes) > 1 and (Kind.ARRAY in kinds or dtype.kind not in "fc")):
             raise Unjoinable("its dtype changes")
         kind = kinds.pop() if len(kinds) == 1 else Kind.NUMPY_SCALAR
         is_dense = all(x.steps == contiguous_strides(shape) for x in tracers)
@@ -220,6 +219,8 @@ class Joiner:
         children = [children_of(x) for x in values]
         if len(kinds) > 1 or any(x is None or list(x) != list(children[0] or ()) for x in children):
             raise Unjoinable("it holds Python objects that differ")
+        if missing and not children[0]:
+            raise Unjoinable("it is set on one path only")
         if self._depth > 32:
             raise Unjoinable("it holds a chain of objects")
         is_new = not any(self.existed(x) or id(x) in self._met for x in values)

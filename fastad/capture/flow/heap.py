@@ -72,7 +72,8 @@ def _contents(holder: Any) -> Any:
 
 
 def _identities(contents: Any) -> list[int]:
-    return list(map(id, contents.values() if isinstance(contents, dict) else contents))
+    items = [*contents, *contents.values()] if isinstance(contents, dict) else contents
+    return list(map(id, items))
 
 
 def attributes_of(node: Any) -> dict[str, Any] | None:
@@ -85,6 +86,11 @@ def attributes_of(node: Any) -> dict[str, Any] | None:
     if isinstance(node, types.SimpleNamespace) or is_users:
         return getattr(node, "__dict__", None)
     return None
+
+
+def _has_slots(node: Any) -> bool:
+    is_users = provenance(type(node)) is Provenance.USER and not isinstance(node, Mirror)
+    return is_users and bool(getattr(type(node), "__slots__", ()))
 
 
 def variables_of(functions: Iterable[Any]) -> dict[str, types.CellType]:
@@ -133,11 +139,13 @@ class Heap:
             yield from (node.func, node.args, node.keywords)
         elif hasattr(type(node), "_fastad_export"):
             yield from node._fastad_export()
-        elif isinstance(node, Iterator):
-            raise Unjoinable("it can reach an iterator, whose place cannot be saved")
-        elif hasattr(type(node), "__slots__") and provenance(type(node)) is Provenance.USER:
-            if not isinstance(node, Mirror):
-                raise Unjoinable(f"it can reach a {type(node).__name__}, which has __slots__")
+        elif hasattr(type(node), "fastad_slot"):
+            # All that is done to such an object is done at run time.
+            return
+        elif isinstance(node, Iterator | bytearray):
+            raise Unjoinable(f"it can reach a {type(node).__name__}, whose state cannot be saved")
+        elif _has_slots(node):
+            raise Unjoinable(f"it can reach a {type(node).__name__}, which has __slots__")
         if (attributes := attributes_of(node)) is not None:
             yield attributes
             if "<locals>" in type(node).__qualname__ and not isinstance(node, Mirror):
@@ -149,8 +157,8 @@ class Heap:
         for holder, before in self._saved:
             after = _contents(holder)
             if isinstance(holder, dict):
-                if not before.keys() <= after.keys():
-                    raise Unjoinable("it removes an entry from a dict or an object")
+                if list(before) != list(after)[: len(before)]:
+                    raise Unjoinable("it removes or moves an entry of a dict or an object")
                 changed = [key for key in after if after[key] is not before.get(key, UNBOUND)]
                 slots.update({Slot(holder, key): after[key] for key in changed})
             elif _identities(before) == _identities(after):
@@ -170,8 +178,10 @@ class Heap:
         for holder, before in self._saved:
             if isinstance(holder, types.CellType):
                 Slot(holder).set(before[0])
-            elif isinstance(holder, list) and _identities(before) != _identities(holder):
+            elif _identities(before) == _identities(_contents(holder)):
+                continue
+            elif isinstance(holder, list):
                 holder[:] = before
-            elif isinstance(holder, dict) and _identities(before) != _identities(holder):
+            else:
                 holder.clear()
-                holder.update(before)
+                (holder.extend if isinstance(holder, collections.deque) else holder.update)(before)

@@ -35,15 +35,23 @@ class Jump:
         return Way.On not in self.ways
 
     def as_value(self) -> Value:
-        return (
-            constant(min(self.ways), "int8") if len(self.ways) == 1 or not self.code else self.code
-        )
+        if len(self.ways) == 1 or self.code is None:
+            return constant(min(self.ways), "int8")
+        return self.code
 
     def goes_on(self) -> Value:
         return each.equal(self.as_value(), Way.On)
 
 
 ON = Jump(frozenset([Way.On]))
+
+
+def returning(value: Any) -> Jump:
+    return Jump(frozenset([Way.Return]), value=value)
+
+
+def jumping(name: str) -> Jump:
+    return Jump(frozenset([Way[name]]))
 
 
 def among(ways: frozenset[Way], jump: Jump) -> Jump:

@@ -14,19 +14,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastad.capture.flow.forms import Fixed, Form, Joiner, Leaf, Parts, Tree, is_number
+from fastad.capture.flow.forms import Form, Joiner, Leaf, Parts, Tree, is_number
 from fastad.capture.flow.heap import Absent, Unjoinable
-from fastad.capture.integers import narrow
 from fastad.capture.sites import Site
 from fastad.capture.storage import Storage
 from fastad.capture.table import method
 from fastad.capture.trace import active, current
-from fastad.capture.tracer import BINARY, Kind, Tracer, length
-from fastad.ir import ArrayType, Extent, Span, Value, constant
-from fastad.ir.types import is_static, static, whole
-from fastad.primitives import extents, memory
+from fastad.capture.tracer import BINARY, Tracer, length
+from fastad.ir import ArrayType, Extent, Value, constant
+from fastad.ir.types import is_static, static
 from fastad.primitives.elementwise import cast
-from fastad.primitives.indexing import concatenate, put, stack
+from fastad.primitives.indexing import concatenate, stack
 from fastad.primitives.shape import reshape, zeros_like
 
 
@@ -34,6 +32,7 @@ class Edge:
     """One end of a run of items."""
 
     fastad_run = True
+    fastad_state: dict[str, Any] | None = None
 
     def __init__(self, run: Run) -> None:
         vars(self).update(run=run, fastad_state=run.state)
@@ -47,21 +46,8 @@ class Edge:
         self.refuse()
 
 
-Edge.fastad_state = None  # type: ignore[attr-defined]
-for _name in [*BINARY, *(f"r{name}" for name in BINARY), "lt", "le", "gt", "ge", "eq", "ne", "neg"]:
-    setattr(Edge, f"__{_name}__", Edge.refuse)
-for _name in (
-    "bool",
-    "float",
-    "index",
-    "abs",
-    "iter",
-    "len",
-    "getitem",
-    "hash",
-    "repr",
-    "reduce_ex",
-):
+_USES = "lt le gt ge eq ne neg bool float index abs iter len getitem hash repr reduce_ex"
+for _name in [*BINARY, *(f"r{name}" for name in BINARY), *_USES.split()]:
     setattr(Edge, f"__{_name}__", Edge.refuse)
 
 
@@ -90,6 +76,9 @@ class Run:
     def refuse(self) -> NoReturn:
         current().give_up([self.site], "a list that it fills is later used as Python objects")
 
+    def check_holder(self, items: Sequence[Any]) -> None:
+        """Get ready to be read as a part of this list."""
+
     def note_items(self, storages: Sequence[Storage | None]) -> None:
         for storage in filter(None, storages):
             self.witness.doubt(storage, self.site)
@@ -111,6 +100,9 @@ class Run:
 
     def section(self, part: slice) -> list[Any]:
         return self.like([Tracer(column)[part].value for column in self.columns]).as_list()
+
+    def reverse(self, items: list[Any]) -> None:
+        self.like([Tracer(column)[::-1].value for column in self.columns]).fill(items)
 
     def like(self, columns: Sequence[Value]) -> Run:
         run = Run(self.site, self.form, self.sample, columns)
@@ -163,125 +155,23 @@ class Run:
             self.refuse()
         columns, runs = iter(self.columns), []
         for child in self.form.children.values():
-            runs.append(
-                Run(
-                    self.site,
-                    child,
-                    _sample(child, self.site),
-                    [next(columns) for _ in child.types],
-                )
-            )
+            own = [next(columns) for _ in child.types]
+            runs.append(Run(self.site, child, sample_of(child, self.site), own))
             runs[-1].note_items([self.witness])
         return [tuple(run.as_list()) for run in runs]
 
 
-class OpenRun(Run):
-    """All the items of a list that a region changes, in buffers. Its count is a variable."""
-
-    def __init__(self, items: list[Any], site: Site) -> None:
-        super().__init__(site, Fixed(None), None)
-        self.items = items
-        self.samples = [x.sample if isinstance(x, Run) else x for x in _distinct(pieces(items))]
-        self.capacity: int | None = None
-
-    @property
-    def count(self) -> Extent:
-        count = self.state["count"]
-        return count if isinstance(count, int) else count.value
-
-    @property
-    def columns(self) -> list[Value]:
-        self.witness.check()
-        rows = Span(0, self.count)
-        return [memory.read(x, (rows, *whole(x.shape[1:]))) for x in self._columns]
-
-    def absorb(self, items: Sequence[Any]) -> Form:
-        """Return the form that would hold these items as well as the earlier ones."""
-        self.samples += [x.sample if isinstance(x, Run) else x for x in _distinct(pieces(items))]
-        return form_of(self.samples)
-
-    def open(self, form: Form) -> None:
-        """Move the list's items into new buffers."""
-        self.form, self.sample = form, _sample(form, self.site)
-        self._columns = [
-            memory.allocate_tape(each.dtype, static(each.shape), self.capacity, blank=True)
-            for each in form.types
-        ]
-        self.state["count"], self.scope = 0, current().scope
-        current().list_sites.add(self.site)
-        self._initial = self._append(list(self.items))
-
-    def flush(self) -> None:
-        """Write out what has been appended. Items that need a wider form wait for another pass."""
-        if [*map(id, self.items[:2])] != [*map(id, self.edges)]:
-            self.refuse()
-        if len(self.items) > 2:
-            fits = self.absorb(self.items[2:]) == self.form
-            self._append(self.items[2:] if fits else [self.sample])
-
-    def _append(self, items: list[Any]) -> list[Value]:
-        run = gathered(items, self.site, self.form) if items else None
-        if run is not None:
-            self.note_items(list(run.witness.doubts))
-            for buffer, column in zip(self._columns, run.columns, strict=True):
-                rows = Span(self.count, run.count) if run.count != 1 else self.count
-                new = column if run.count != 1 else _only_row(column)
-                memory.write(buffer, new, (rows, *whole(buffer.shape[1:])))
-            total = extents.plus(self.count, run.count)
-            self.state["count"] = (
-                total if isinstance(total, int) else Tracer(total, Kind.PYTHON_SCALAR)
-            )
-        self.items[:] = self.edges
-        return run.columns if run else []
-
-    @property
-    def is_constant(self) -> bool:
-        return all(map(current().is_constant, self._initial))
-
-    def initial_contents(self) -> dict[Value, Value]:
-        """What each buffer holds before the region, if its size is fixed."""
-        contents = {x: zeros_like(x) for x in self._columns if self.capacity is not None}
-        for buffer, rows in zip(contents, self._initial, strict=False):
-            contents[buffer] = put(contents[buffer], rows, whole(rows.shape))
-        return contents
-
-    def set_item(self, items: list[Any], index: Any, item: Any) -> None:
-        if self.absorb([item]) == self.form:
-            for buffer, column in zip(self._columns, self._updated(index, item), strict=True):
-                memory.write(buffer, column, (Span(0, self.count), *whole(buffer.shape[1:])))
-
-    def close(self, contents: dict[Value, Value]) -> None:
-        """Leave the items as values. `contents` has those of any buffers that became values."""
-        narrow(self.count, 0, 2**62)
-        pairs = zip(self._columns, self.columns, strict=True)
-        columns = [contents.get(buffer, column) for buffer, column in pairs]
-        self.like(columns).fill(self.items)
-
-    @property
-    def buffers(self) -> list[Value]:
-        return self._columns
-
-
-def _only_row(column: Value) -> Value:
-    op = column.op
-    is_wrapped = (
-        op is not None
-        and op.primitive.name == "reshape"
-        and op.operands[0].shape == column.shape[1:]
-    )
-    return op.operands[0] if op is not None and is_wrapped else Tracer(column)[0].value
-
-
-def _sample(form: Form, site: Site) -> Any:
+def sample_of(form: Form, site: Site) -> Any:
     watches = len(current().watches)
     sample = form.build(map(zeros_like, form.types), Parts(), site)
     del current().watches[watches:]
     return sample
 
 
-def _distinct(items: Sequence[Any]) -> list[Any]:
-    """Drop the numbers that add nothing to a form."""
-    return list({type(x) if is_number(x) else id(x): x for x in items}.values())
+def samples_in(parts: Sequence[Any]) -> list[Any]:
+    """An item for each of a list's pieces, less the numbers that add nothing to a form."""
+    distinct = {type(x) if is_number(x) else id(x): x for x in parts}
+    return [x.sample if isinstance(x, Run) else x for x in distinct.values()]
 
 
 def has_runs(items: Any) -> bool:
@@ -314,13 +204,12 @@ def form_of(samples: Sequence[Any]) -> Form:
 def gathered(items: Sequence[Any], site: Site, form: Form | None = None) -> Run:
     """All the items of a list, as one run."""
     for run in pieces(items):
-        if isinstance(run, OpenRun):
-            # A copy of its list would see what is appended to the original.
-            run.flush() if run.items is items else run.refuse()
+        if isinstance(run, Run):
+            run.check_holder(items)
     parts = pieces(items)
     if len(parts) == 1 and isinstance(parts[0], Run) and form in (None, parts[0].form):
         return parts[0]
-    form = form or form_of([x.sample if isinstance(x, Run) else x for x in _distinct(parts)])
+    form = form or form_of(samples_in(parts))
     blocks, storages = [], []
     for is_run, group in itertools.groupby(parts, lambda x: isinstance(x, Run)):
         if is_run:
@@ -330,12 +219,7 @@ def gathered(items: Sequence[Any], site: Site, form: Form | None = None) -> Run:
                 storages.append(run.witness)
             continue
         plain = list(group)
-        if (
-            isinstance(form, Leaf)
-            and not form.missing
-            and len(plain) > 1
-            and all(map(is_number, plain))
-        ):
+        if isinstance(form, Leaf) and not form.missing and plain[1:] and all(map(is_number, plain)):
             blocks.append([constant(plain, form.dtype)])
             continue
         rows = [Parts() for _ in plain]
@@ -345,9 +229,15 @@ def gathered(items: Sequence[Any], site: Site, form: Form | None = None) -> Run:
         blocks.append([stack(values) for values in zip(*(row.values for row in rows), strict=True)])
     first, *others = (concatenate(values, 0) for values in zip(*blocks, strict=True))
     columns = [first, *(reshape(x, (first.shape[0], *x.shape[1:])) for x in others)]
-    run = Run(site, form, _sample(form, site), columns)
+    run = Run(site, form, sample_of(form, site), columns)
     run.note_items(storages)
     return run
+
+
+def of_floats(values: Value, site: Site) -> list[Any]:
+    """The elements of a vector, as a list of Python's floats."""
+    form = form_of([0.0])
+    return Run(site, form, sample_of(form, site), [values]).as_list()
 
 
 def run_of(items: Sequence[Any]) -> Run:
@@ -360,6 +250,23 @@ def run_of(items: Sequence[Any]) -> Run:
 
 
 method("run_of")(lambda items: run_of(items) if has_runs(items) else None)
+
+
+def plain(x: Any) -> Any:
+    """Check an object before Python itself looks into it, which needs a list's true items."""
+    if has_runs(x):
+        run_of(x).refuse()
+    return x
+
+
+def plain_items(iterable: Any) -> Any:
+    """An iterable for Python to step through, which has no runs in it."""
+    if not has_runs(iterable):
+        return iterable
+    run = run_of(iterable)
+    if not isinstance(run.count, int):
+        run.refuse()
+    return [run.item(k) for k in range(run.count)]
 
 
 def count_of(items: Sequence[Any]) -> Any:
@@ -386,7 +293,7 @@ class Listed(Form):
 
     def build(self, supply: Iterator[Value], parts: Parts, site: Site) -> Any:
         columns = [next(supply) for _ in self.item.types]
-        run = Run(site, self.item, _sample(self.item, site), columns)
+        run = Run(site, self.item, sample_of(self.item, site), columns)
         items = run.as_list()
         # Another name may refer to the list that this one stands for, so it must not change.
         current().watches.append(lambda: [*map(id, items)] == [*map(id, run.edges)] or run.refuse())
@@ -401,7 +308,7 @@ def join_lists(values: Sequence[Any], missing: Sequence[Any]) -> Form:
     counts = {sum_of_counts(each) for each in parts}
     if len(counts) > 1 or None in counts:
         raise Unjoinable("it holds lists of different lengths")
-    samples = [x.sample if isinstance(x, Run) else x for each in parts for x in _distinct(each)]
+    samples = [sample for each in parts for sample in samples_in(each)]
     site = next(x.site for each in parts for x in each if isinstance(x, Run))
     return Listed(form_of(samples), counts.pop() or 0, site)
 

@@ -98,7 +98,8 @@ class Liveness:
             x for x in nodes if isinstance(x, (*SCOPES, ast.GeneratorExp)) and x not in used_up
         )
         self.always = shared | _read(*later)
-        self._block(body, self.always, _Exits(self.always))
+        # What is live on entry may be read before it is set.
+        self.at_entry = self._block(body, self.always, _Exits(self.always))
 
     def at_jumps(self, statements: list[ast.stmt]) -> Names:
         """What is live where the jumps in some statements of one block lead."""
@@ -135,10 +136,11 @@ class Liveness:
                 return live - assigned(targets) | _read(node)
             case ast.With(items, body):
                 # The context may swallow an exception, and so skip the assignments inside.
-                return _read(*items) | live | self._block(body, live, exits)
+                inside = replace(exits, always=exits.always | live)
+                return _read(*items) | live | self._block(body, live, inside)
             case ast.Try() | ast.Match():
                 # Control can leave any point of these for any later part.
-                inside = replace(exits, always=exits.always | live | _read(node))
+                inside = replace(exits, always=self.after[node] | _read(node))
                 holders = [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
                 blocks = [
                     getattr(x, k, []) for x in holders for k in ("body", "orelse", "finalbody")

@@ -36,9 +36,9 @@ from fastad.ir.nodes import constant_of, free_values
 from fastad.primitives import control, extents, memory
 from fastad.primitives import elementwise as each
 from fastad.primitives.extents import linear_form
-from fastad.primitives.shape import broadcast
 
 _RESULT = "its result"
+CHANGES_ITS_ROWS = "it changes what it loops over"
 
 
 class RunsAsPython(Exception):
@@ -55,6 +55,7 @@ class Loop(Region):
         self.count: Extent | None = rows.count if rows else None
         self.candidates: dict[Any, list[Any]] = {_RESULT: [DEAD]}
         self.forms: dict[Any, Form] = {}
+        self.starts: dict[Any, Any] = {}
         self.buffered: list[Storage] = []
         # The integers that each iteration adds a constant to, and those found not to be such.
         self.strides: dict[Slot, int] = {}
@@ -82,8 +83,7 @@ class Loop(Region):
         trace = self.trace
         self.open_lists()
         self.buffers = {storage.open_buffer(): storage for storage in self.buffered}
-        for run in self.lists.values():
-            self.buffers.update(dict.fromkeys(run.buffers))  # type: ignore[arg-type]
+        self.all_buffers = [*self.buffers, *(x for run in self.lists.values() for x in run.buffers)]
         self.starts = {slot: slot.get() if isinstance(slot, Slot) else DEAD for slot in self.forms}
         self.carried = {k: form for k, form in self.forms.items() if k not in self.strides}
         self.initial = Parts()
@@ -91,7 +91,7 @@ class Loop(Region):
             form.take_apart(self.starts[slot], self.initial)
 
         self.index, *heads = [Value(x.type) for x in (constant(0, INDEX), *self.initial.values)]
-        for value in (self.index, *heads, *self.buffers):
+        for value in (self.index, *heads, *self.all_buffers):
             trace.examples.varying[value] = self.site
         narrow(self.index, 0, bounds(self.count).high - 1 if self.count is not None else 2**62)
         path = Path(self.site, [self.index, *heads], isinstance(self.count, int) or not self.rows)
@@ -107,10 +107,13 @@ class Loop(Region):
                     slot.set(value)
             for run in trace.open_lists:
                 narrow(run.count, 0, 2**60)
+            before = self.rows and self.rows.state()
             try:
                 jump = self.body(self.rows.at(self.index)) if self.rows else self.body()
             except Exception as error:
                 raise Unjoinable(f"its body raises {error!r} when it is traced") from error
+            if self.rows and self.rows.state() != before:
+                trace.give_up([self.site], CHANGES_ITS_ROWS)
             path.jump = absorbing(jump or ON, Way.Continue)
             is_settled = self.record(path)
         if path.jump.is_certain:
@@ -138,27 +141,19 @@ class Loop(Region):
                     raise Unjoinable("it adds an entry to a dict or an object")
                 self.candidates[slot] = [start := slot.get()]
                 # From now on this name's array is a carry, and writes through it go to that.
-                path.arrays.pop(
-                    getattr(start, "storage", None) if isinstance(start, Tracer) else None, None
-                )
+                if isinstance(start, Tracer):
+                    path.arrays.pop(start.storage, None)
             self.candidates[slot].append(value)
         for run in self.lists.values():
             self.candidates.setdefault(Slot(run.state, "count"), [0, 1])
-        if self.rows and any(id(items) in self.lists for items in self.rows.lists):
-            raise Unjoinable("it changes the list that it loops over")
         known = self.forms, self.strides, [run.capacity for run in self.lists.values()]
         self.forms = self.join(self.candidates, self.paths)
         self.strides = {k: x for k in self.forms if (x := self.stride(k, path)) is not None}
         for run in self.lists.values():
-            slot = Slot(run.state, "count")
-            is_regular = isinstance(self.count, int) and slot in self.strides
+            stride, start = self.strides.get(Slot(run.state, "count")), run.state.get("count")
             run.capacity = None
-            if (
-                is_regular
-                and isinstance(self.count, int)
-                and isinstance(run.state.get("count"), int)
-            ):
-                run.capacity = run.state["count"] + self.count * self.strides.get(slot, 0)
+            if stride is not None and isinstance(self.count, int) and isinstance(start, int):
+                run.capacity = start + self.count * stride
         self.buffered += path.arrays
         capacities = [run.capacity for run in self.lists.values()]
         return not path.arrays and known == (self.forms, self.strides, capacities)
@@ -172,17 +167,16 @@ class Loop(Region):
         if not (isinstance(head, Tracer) and isinstance(final, Tracer) and isinstance(form, Leaf)):
             return None
         start = self.starts[slot]
-        is_integer = {form.dtype, head.dtype, final.dtype} == {
-            INDEX
-        } and form.kind is not Kind.ARRAY
-        if not is_integer or form.missing or (isinstance(start, Tracer) and start.dtype != INDEX):
+        dtypes = {x.dtype for x in (start, head, final) if isinstance(x, Tracer)} | {form.dtype}
+        if dtypes != {INDEX} or form.kind is Kind.ARRAY or form.missing:
             return None
         step = linear_form(final.storage.unchecked).plus(linear_form(head.storage.unchecked), -1)
         first = bounds(start.value if isinstance(start, Tracer) else int(start))
         reach = step.offset * min(bounds(self.count).high, 2**48)
         # Without its carry an integer has no check for overflow, so it must be far from one.
         if step.terms or not first.within(ANY.low + abs(reach), ANY.high - abs(reach)):
-            self.irregular.update([slot] * (slot in self.strides))
+            if slot in self.strides:
+                self.irregular.add(slot)
             return None
         return step.offset
 
@@ -197,19 +191,19 @@ class Loop(Region):
             raise RunsAsPython
         aliases = LoopAliases(self.initial.storages, self.heads.storages, finals.storages)
         aliases.check(self.since, [run.witness for run in trace.open_lists])
-        swaps = aliases.permutation() if not exits else None
         written = aliases.written(self.since)
-        self.check_outside_arrays(aliases, written, swaps)
+        swaps = aliases.swaps(self.whole_arrays()) if written and not exits else {}
+        aliases.check_outside_arrays(written, swaps)
 
         ops, start = trace.scope.block.ops, len(trace.scope.block.ops)
-        body, contents = tidy(path.scope.block, is_loop=True), {}
-        code = None
+        body, code = tidy(path.scope.block, is_loop=True), None
+        contents: dict[Value, Value] = {}
         if exits:
             *results, code = self.emit_while(body)
         else:
             results, contents = self.emit_for(body)
-        self.note_effects(ops[start:])
-        self.declare(list(self.buffers))
+        self.note_effects(ops[start:], self.all_buffers)
+        self.declare(self.all_buffers)
 
         built, supply = Parts(), iter(results)
         values = {k: form.build(supply, built, self.site) for k, form in self.carried.items()}
@@ -217,10 +211,9 @@ class Loop(Region):
         if isinstance(self.count, int) and self.count and not exits:
             values.update({slot: self.last(slot, value) for slot, value in values.items()})
         for buffer, storage in self.buffers.items():
-            if storage is not None:
-                storage.close_buffer()
-                storage.take_over(contents.get(buffer) or memory.read(buffer))
-        self.update_originals(aliases, built, written, swaps)
+            storage.close_buffer()
+            storage.take_over(contents.get(buffer) or memory.read(buffer))
+        aliases.update_originals(built.storages, written, swaps, self.count, self.site)
         aliases.link(built.storages, self.site)
         for run in trace.open_lists:
             if not run.witness.doubts.keys().isdisjoint([*finals.storages, *self.heads.storages]):
@@ -236,7 +229,8 @@ class Loop(Region):
     def is_plain_python(self, body: Block) -> bool:
         """Whether the loop works on constant Python numbers alone, which then stay constants."""
         given = [*free_values(body), *self.initial.values]
-        if any(constant_of(x) is None and x not in self.buffers for x in given) or self.buffered:
+        is_constant = all(constant_of(x) is not None or x in self.all_buffers for x in given)
+        if self.buffered or not is_constant:
             return False
         if any(not run.is_constant for run in self.lists.values()):
             return False
@@ -260,7 +254,7 @@ class Loop(Region):
 
     def emit_for(self, body: Block) -> tuple[list[Value], dict[Value, Value]]:
         assert self.count is not None
-        contents = {x: storage.unchecked for x, storage in self.buffers.items() if storage}
+        contents = {x: storage.unchecked for x, storage in self.buffers.items()}
         for run in self.lists.values():
             contents.update(run.initial_contents())
         if (results := widen(self.count, self.initial.values, body, contents)) is not None:
@@ -284,47 +278,8 @@ class Loop(Region):
         condition = build(control.types_of(carries), goes_on)
         return bind_all(control.WHILE, *carries, condition=condition, body=body)[1:]
 
-    def check_outside_arrays(
-        self, aliases: LoopAliases, written: list[int], swaps: list[int] | None
-    ) -> None:
-        for k in written:
-            if not self.is_exact(aliases, k, swaps) and any(
-                x.is_outside for x in aliases.origins[k]
-            ):
-                raise Unjoinable("it may write to the caller's array under another name")
-
-    def is_exact(self, aliases: LoopAliases, k: int, swaps: list[int] | None) -> bool:
-        """Whether a carry takes turns with others to be one of several whole arrays."""
-        if swaps is None or aliases.finals[k] not in aliases.heads:
-            return False
-        starts = [x for x in self.starts.values() if isinstance(x, Tracer) and not x.views]
-        ends = [x for x in self.finals.values() if isinstance(x, Tracer) and not x.views]
-        moved = [j for j, final in enumerate(aliases.finals) if final in aliases.heads]
-        return all(
-            any(x.storage is aliases.initial[j] for x in starts)
-            and any(x.storage is aliases.finals[j] for x in ends)
-            for j in moved
-        )
-
-    def update_originals(
-        self, aliases: LoopAliases, built: Parts, written: list[int], swaps: list[int] | None
-    ) -> None:
-        """Let the arrays from before the loop show what was written to them under other names."""
-        exact = [
-            k for k in range(len(built.storages)) if written and self.is_exact(aliases, k, swaps)
-        ]
-        for k in written:
-            for origin in () if k in exact else aliases.origins[k]:
-                origin.spoil(self.site)
-        for k in exact:
-            assert swaps is not None and self.count is not None
-            # After each iteration, the array that began in carry k is in the next one of this list.
-            holders = [k]
-            while (holder := swaps.index(holders[-1])) != k:
-                holders.append(holder)
-            turn = each.remainder(extents.as_value(self.count), len(holders))
-            value = built.storages[k].unchecked  # type: ignore[union-attr]
-            for place, holder in enumerate(holders[1:], 1):
-                is_there = broadcast(each.equal(turn, place), value.shape)
-                value = each.where(is_there, built.storages[holder].unchecked, value)  # type: ignore[union-attr]
-            aliases.initial[k].assign(value)  # type: ignore[union-attr]
+    def whole_arrays(self) -> set[Storage]:
+        """The storages that variables hold, before or after an iteration, and never as views."""
+        held = [*self.starts.values(), *self.finals.values()]
+        arrays = [x for x in held if isinstance(x, Tracer)]
+        return {x.storage for x in arrays} - {x.storage for x in arrays if x.views}

@@ -6,6 +6,7 @@ from typing import TypeVar
 HOOKS = "__fastad__"
 # The start of every name that rewriting makes up. Each ends in "__", so that none is mangled.
 PREFIX = "__fastad_"
+MARKER = f"{PREFIX}thunk__"
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -32,9 +33,12 @@ def hook(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
 
 def arguments(*names: str) -> ast.arguments:
     """The parameters of a function of our own making. A keyword that it never uses marks it."""
-    marker = ast.arg(f"{PREFIX}thunk__")
-    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], marker, [])
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], ast.arg(MARKER), [])
 
 
 def thunk(body: ast.expr, *names: str) -> ast.expr:
     return placed(ast.Lambda(arguments(*names), body), body)
+
+
+def is_thunk(node: ast.Lambda) -> bool:
+    return node.args.kwarg is not None and node.args.kwarg.arg == MARKER

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fastad.capture.flow import lists
 from fastad.capture.flow.forms import Form, Joiner, Tree
 from fastad.capture.flow.heap import Heap, Slot, Unjoinable, attributes_of, variables_of
 from fastad.capture.flow.jumps import ON, Jump
+from fastad.capture.flow.open_lists import OpenRun
 from fastad.capture.flow.raising import Raised
 from fastad.capture.sites import Site
-from fastad.capture.storage import Storage
+from fastad.capture.storage import Storage, now
 from fastad.capture.trace import Scope, current
 from fastad.ir import Block, Op, Value, walk
 from fastad.primitives.effects import CALLBACK
@@ -35,7 +35,7 @@ class Path:
     def __init__(self, site: Site, inputs: Sequence[Value] = (), is_certain: bool = False) -> None:
         outer = current().scope
         self.scope = Scope(Block(list(inputs)), outer.modes, outer.speculative)
-        self.scope.site, self.scope.is_certain = site, is_certain
+        self.scope.site, self.scope.is_certain, self.scope.began = site, is_certain, now()
         self.jump = ON
         self.slots: dict[Slot, Any] = {}
         self.arrays: dict[Storage, Value] = {}
@@ -67,7 +67,7 @@ class Region:
         self.trace = trace = current()
         flush_lists()
         self.heap = self.before = Heap(functions)
-        self.lists: dict[int, lists.OpenRun] = {}
+        self.lists: dict[int, OpenRun] = {}
         self.list_forms: dict[int, Form] = {}
         self._marks = len(trace.watches), Counter(trace.callback_sites), len(trace.open_lists)
 
@@ -93,6 +93,7 @@ class Region:
         ops, examples = self.trace.scope.block.ops[self.first_op :], self.trace.examples
         own = {result for op in ops for result in op.results}
         origins = [examples.origins(x) for op in ops for x in op.uses if x not in own]
+        origins += [frozenset([examples.varying[x]]) for x in own if x in examples.varying]
         for buffer in buffers:
             examples.declare(buffer, frozenset(["call"]).union(*origins))
 
@@ -109,7 +110,7 @@ class Region:
         contents = [list(items) for items in changed]
         self.heap.restore()
         for items, after in zip(changed, contents, strict=True):
-            run = self.lists.setdefault(id(items), lists.OpenRun(items, self.site))
+            run = self.lists.setdefault(id(items), OpenRun(items, self.site))
             self.list_forms[id(items)] = run.absorb(after)
         for key, run in self.lists.items():
             self.list_forms[key] = run.absorb([])
@@ -136,15 +137,17 @@ class Region:
             raise Unjoinable("it both changes an object and rebinds a name to it")
         return forms
 
-    def note_effects(self, ops: Sequence[Op]) -> None:
+    def note_effects(self, ops: Sequence[Op], buffers: Iterable[Value] = ()) -> None:
         """Make a later call into Python, or a later error, wait for what these do."""
-        inside = list(walk(Block([], list(ops))))
-        is_seen = any(
-            op.primitive is CALLBACK or isinstance(op.params.get("failure"), Raised)
-            for op in inside
-        )
-        if is_seen and not self.trace.regions and not self.trace.scope.speculative:
-            self.trace.delayed_callbacks += [op for op in ops if op.has_effect]
+        trace, inside = self.trace, list(walk(Block([], list(ops))))
+        calls = any(op.primitive is CALLBACK for op in inside)
+        raises = any(isinstance(op.params.get("failure"), Raised) for op in inside)
+        if trace.sites and calls:
+            # What a callback returns may differ on each iteration of the loops around.
+            results = [x for op in ops if op.has_effect for x in op.results]
+            trace.examples.varying.update(dict.fromkeys([*results, *buffers], trace.sites[-1]))
+        elif not trace.sites and (calls or raises) and not trace.scope.speculative:
+            trace.delayed_callbacks += [op for op in ops if op.has_effect]
 
 
 def _mutable_parts(forms: list[Form]) -> Iterator[int]:

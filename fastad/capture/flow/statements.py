@@ -16,8 +16,9 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from fastad.capture.flow.expressions import Expressions
-from fastad.capture.flow.liveness import FUNCTIONS, Liveness, Names, assigned, own_nodes
-from fastad.capture.flow.nodes import PREFIX, arguments, call, hook, load, placed
+from fastad.capture.flow.liveness import SCOPES, Liveness, Names, assigned, own_nodes
+from fastad.capture.flow.nodes import PREFIX, arguments, hook, load, placed
+from fastad.capture.flow.variables import Variables
 
 # Each level of nesting is a level of recursion when the function is compiled and run.
 DEEPEST_NESTING = 16
@@ -34,9 +35,10 @@ def _jumps(body: Iterable[ast.AST], kinds: tuple[type, ...] = _JUMPS) -> bool:
         if isinstance(node, ast.For | ast.While):
             if _jumps(node.body, (ast.Return,)) or _jumps(node.orelse, kinds):
                 return True
-        elif not isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.expr)):
-            if _jumps(ast.iter_child_nodes(node), kinds):
-                return True
+        elif isinstance(node, (*SCOPES, ast.expr)):
+            continue
+        elif _jumps(ast.iter_child_nodes(node), kinds):
+            return True
     return False
 
 
@@ -126,7 +128,7 @@ class _Lowering:
             case ast.AnnAssign(ast.Name() as target, _, value) if value:
                 return [placed(ast.Assign([target], value), node)]
             case ast.Assert(test, message):
-                error = call(hook("assertion_error", node), node, *filter(None, [message]))
+                error = hook("assertion_error", node, *filter(None, [message]))
                 failure = placed(ast.Raise(error, None), node)
                 check = placed(ast.If(test, [placed(ast.Pass(), node)], [failure]), node)
                 self.liveness.needed[check] = self.liveness.after[node]
@@ -139,7 +141,7 @@ class _Lowering:
             case ast.For() | ast.While():
                 return finish(*self.loop(node, depth))
         for holder in [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]:
-            for name in () if isinstance(node, (*FUNCTIONS, ast.ClassDef)) else _BLOCKS:
+            for name in () if isinstance(node, SCOPES) else _BLOCKS:
                 if getattr(holder, name, None):
                     setattr(holder, name, self.block(getattr(holder, name), depth))
         return [node]
@@ -175,12 +177,16 @@ def lower_function(function: ast.FunctionDef) -> None:
     function.body.append(placed(ast.Return(None), function.body[-1]))
     # This comes first, since afterwards the lambdas that we make would look like the user's.
     lowering = _Lowering(function)
-    first = [x.arg for x in function.args.posonlyargs + function.args.args][:1]
-    for statement in function.body:
-        Expressions(*first or [None]).visit(statement)
-    if not any(isinstance(node, _CONTROL) for node in own_nodes(function.body)):
-        return
+    receiver = next((x.arg for x in function.args.posonlyargs + function.args.args), None)
     parameters = {x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)}
+    has_control = any(isinstance(node, _CONTROL) for node in own_nodes(function.body))
+    unsure = (lowering.own - parameters) & lowering.liveness.at_entry
+    for statement in function.body:
+        if has_control:
+            Variables(lowering.own, unsure).visit(statement)
+        Expressions(receiver).visit(statement)
+    if not has_control:
+        return
     # An annotation makes a name local without giving it a value.
     lines: list[ast.stmt] = [
         ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1)

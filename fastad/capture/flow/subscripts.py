@@ -1,7 +1,9 @@
-"""Subscripts of lists and tuples, where the index is traced or the items are held in arrays."""
+"""What rewritten code does to a list or tuple, whose index may be traced or its items in arrays."""
 
 from __future__ import annotations
 
+import collections
+import types
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ from fastad.capture.flow.heap import Unjoinable
 from fastad.capture.table import METHODS
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Tracer
+
+# These run as they are, and count or skip items without looking at them.
+_COUNTERS = {"itertools", "collections", "_heapq", "heapq", "_bisect", "_operator", "operator"}
 
 
 def _is_traced_index(key: Any) -> bool:
@@ -44,8 +49,8 @@ class _Sequence:
             if kinds in ({float}, {np.float64}):
                 element = METHODS["dispatch"](np.array, (items,), {})[key]
                 return METHODS["dispatch"](kinds.pop(), (element,), {})
-        run = self._as_run(key)
-        return items[key] if run is None else run.item(key)
+        alike = self._as_run(key)
+        return items[key] if alike is None else alike.item(key)
 
     def __setitem__(self, key: Any, item: Any) -> None:
         items, run = self.items, None
@@ -61,7 +66,10 @@ class _Sequence:
             run.set_item(items, key, item)
 
     def __delitem__(self, key: Any) -> None:
-        del plain(self.items)[key]
+        del lists.plain(self.items)[key]
+
+    def reverse(self) -> None:
+        lists.run_of(self.items).reverse(self.items)
 
 
 def indexable(x: Any) -> Any:
@@ -69,8 +77,21 @@ def indexable(x: Any) -> Any:
     return _Sequence(x) if isinstance(x, list | tuple) and active.trace is not None else x
 
 
-def plain(x: Any) -> Any:
-    """Check an object before a method is taken from it that needs a list's true positions."""
-    if lists.has_runs(x):
-        lists.run_of(x).refuse()
-    return x
+def reversible(x: Any) -> Any:
+    """What the method `reverse` is taken from in place of `x`."""
+    return _Sequence(x) if type(x) is list and lists.has_runs(x) else lists.plain(x)
+
+
+def callee(function: Any) -> Any:
+    """What is called in place of a function."""
+    if active.trace is None:
+        return function
+    if isinstance(function, types.BuiltinFunctionType):
+        counts = function is iter or isinstance(function.__self__, collections.deque)
+    elif isinstance(function, type | types.FunctionType):
+        counts = function in (map, filter)
+    else:
+        return function
+    if not counts and function.__module__ not in _COUNTERS:
+        return function
+    return lambda *args, **kwargs: function(*map(lists.plain, args), **kwargs)
