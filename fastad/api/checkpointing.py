@@ -6,11 +6,13 @@ knows to run twice. Its arrays keep their storages, so views and shared memory w
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fastad.api.compiled import Compiled
-from fastad.capture import trees
+from fastad.capture.flow.heap import Heap, Unjoinable
+from fastad.capture.flow.lists import Edge, Run
 from fastad.capture.storage import ReadOnly, Storage
 from fastad.capture.trace import Scope, current
 from fastad.capture.tracer import Tracer
@@ -105,33 +107,44 @@ def _leave(scope: Scope, written: dict[Storage, Value], copier: Copier | None) -
     return copier
 
 
+def _reachable(*roots: Any) -> dict[int, Any]:
+    """The objects that the roots lead to, by id, but for roots that cannot be searched."""
+    found: dict[int, Any] = {}
+    for root in roots:
+        with contextlib.suppress(Unjoinable):
+            found |= Heap([root]).seen
+    return found
+
+
 def _checkpoint(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     trace = current()
     outer = trace.scope
     if not outer.modes:
         return f(*args, **kwargs)
     scope = Scope(Block(), outer.modes, outer.speculative)
-    arrays: list[Tracer] = []
     written: dict[Storage, Value] = {}
-
-    def note(array: Tracer) -> Tracer:
-        arrays.append(array)
-        return array
+    old = _reachable(f, *args, *kwargs.values())
 
     try:
         with trace.inside(scope):
             try:
                 result = f(*args, **kwargs)
-                trees.map_traced(note, result)
             finally:
                 for storage, before in scope.overwritten.items():
                     written[storage], storage.unchecked = storage.unchecked, before
     except Exception:
         _leave(scope, written, None)
         raise
+    # Values leave in the result, and also in lists, attributes and variables that `f` can reach.
+    new = [x for key, x in _reachable(result, f, *args, *kwargs.values()).items() if key not in old]
+    arrays = [x for x in new if isinstance(x, Tracer)]
+    reached: list[Run] = [x.run for x in new if isinstance(x, Edge)]
+    runs = [run for run in dict.fromkeys(reached) if run.scope is scope]
     made = {x.storage: x.storage.unchecked for x in arrays if x.storage.scope is scope}
-    region = _emit_region(scope.block.ops, [*made.values(), *written.values()], arrays)
-    copier = _leave(scope, written, region)
+    outputs = [*made.values(), *written.values(), *(x for run in runs for x in run._columns)]
+    copier = _leave(scope, written, _emit_region(scope.block.ops, outputs, arrays))
+    for run in runs:
+        run.scope, run._columns = outer, copier.all(run._columns)
     for storage, value in made.items():
         storage.scope, storage.unchecked = outer, copier[value]
     return result

@@ -1,9 +1,13 @@
 """`checkpoint` changes what reverse mode stores, and nothing else."""
 
+import collections
 import contextlib
+import dataclasses
 import math
+import types
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastad
@@ -174,6 +178,35 @@ def returns_a_list(wrap, x):
     return np.sum(np.array(path(x)) ** 2)
 
 
+def appends_to_an_outer_list(wrap, x):
+    seen = []
+
+    @wrap
+    def stretch(u):
+        for _ in range(LONG):
+            u = step(u)
+            seen.append(u[0] * u[1])
+        return u
+
+    for _ in range(LONG):
+        x = stretch(x)
+    return np.sum(np.array(seen) ** 2)
+
+
+def sets_an_attribute(wrap, x):
+    model, total = types.SimpleNamespace(u=x), 0.0
+
+    @wrap
+    def advance(model):
+        nonlocal total
+        model.u = step(model.u)
+        total += model.u[0] ** 2
+
+    for _ in range(LONG):
+        advance(model)
+    return total * np.sum(model.u)
+
+
 def returns_a_broadcast(wrap, x):
     return np.sum(wrap(lambda u: np.broadcast_to(step(u), (2, 4)))(x) * x)
 
@@ -227,6 +260,8 @@ CASES = [
     swaps_buffers,
     returns_shared_memory,
     returns_a_list,
+    appends_to_an_outer_list,
+    sets_an_attribute,
     returns_a_broadcast,
     raises_and_is_caught,
     trees,
@@ -277,6 +312,23 @@ def test_outside_a_transform_it_is_the_function():
     assert fastad.checkpoint(step).__name__ == "step"
     with pytest.raises(TypeError, match="expected a function"):
         fastad.checkpoint(3)
+
+
+@dataclasses.dataclass(slots=True)
+class State:
+    u: np.ndarray
+
+
+Pair = collections.namedtuple("Pair", "state series")
+
+
+def test_results_keep_their_classes():
+    def f(x, series):
+        pair = fastad.checkpoint(lambda: Pair(State(np.sin(x)), series * np.cos(x)))()
+        return np.sum(pair.state.u) + pair.series.sum()
+
+    with fastad.disable_jit():
+        assert_same(fastad.grad(f)(X, pd.Series(DIRECTION)), np.cos(X) - DIRECTION * np.sin(X))
 
 
 def test_write_reaches_the_caller_once():
@@ -399,11 +451,8 @@ def test_step_between_rows_stores_one_row():
     assert fastad.explain(fastad.grad(f), u).temporary_bytes < 5 * 200 * u.nbytes
 
 
-def test_value_that_leaves_by_another_way_is_refused():
-    def f(x):
-        seen = []
-        fastad.checkpoint(lambda y: seen.append(np.sin(y)))(x)
-        return np.sum(seen[0])
-
-    with pytest.raises(fastad.UnsupportedError, match="Return the value"):
-        fastad.grad(f)(X)
+@pytest.mark.parametrize("case", [returns_a_list, appends_to_an_outer_list, sets_an_attribute])
+def test_value_that_leaves_in_an_object_unrolls_nothing(case):
+    report = fastad.explain(fastad.grad(lambda x: case(fastad.checkpoint, x)), X)
+    assert "recomputed" in report.ir
+    assert report.ir.count("= sin ") < LONG
