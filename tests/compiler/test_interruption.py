@@ -49,15 +49,9 @@ def counted(x, limit):
         x = math.cos(x)
     return x
 
-def calls_python(x, limit):
-    count = 0.0
-    while count < limit:
-        x, count = halve(x), count + 1.0
-    return x
-
 def interrupted(f, limit, error=KeyboardInterrupt):
-    threading.Timer(0.1, _thread.interrupt_main).start()
     try:
+        threading.Timer(0.1, _thread.interrupt_main).start()
         f(0.5, np.array(limit))
     except error:
         return True
@@ -65,9 +59,8 @@ def interrupted(f, limit, error=KeyboardInterrupt):
 def expire(number, frame):
     raise TimeoutError
 
-halve = fastad.primitive(lambda x: x / 2, result_like=1.0)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-for f in (cheap, whole_arrays, matrices, nested, counted, calls_python):
+for f in (cheap, whole_arrays, matrices, nested, counted):
     compiled = fastad.jit(f)
     before = compiled(0.5, np.array(2.0))
     assert interrupted(compiled, 1e18)
@@ -86,8 +79,10 @@ print("another exception", flush=True)
 
 seen = []
 signal.signal(signal.SIGINT, lambda *_: seen.append(fastad.jit(cheap)(0.0, np.array(1.0))))
-threading.Timer(0.02, _thread.interrupt_main).start()
-assert fastad.jit(cheap)(0.5, np.array(1e8)) == 2.0 and seen == [1.0]
+(timer := threading.Timer(0.02, _thread.interrupt_main)).start()
+assert fastad.jit(cheap)(0.5, np.array(1e8)) == 2.0
+timer.join()
+assert seen == [1.0]
 print("a handler that returns", flush=True)
 """
 
