@@ -45,6 +45,8 @@ def f(x, y, t, k):
         nonlocal b
         b = 0.5 * b + amount
         return b
+    if k > 7:
+        late = t
 """
 
 # In a template, each capital stands for a random piece: see `Writer.piece`.
@@ -142,7 +144,7 @@ class Writer:
         kinds = ["scalars", *rng.sample(sorted(STATEMENTS), rng.randint(1, 4))]
         self.templates = [template for kind in kinds for template in STATEMENTS[kind]]
         self.jumps = rng.choice([0, 0.15, 0.4])
-        self.indices = []
+        self.indices, self.room = [], rng.randint(4, 14)
 
     def fill(self, template, depth=0):
         parts = (
@@ -170,12 +172,15 @@ class Writer:
         return self.fill(rng.choice(options[letter]), depth)
 
     def block(self, depth, in_loop):
-        count = self.random.randint(1, 3) + (depth == 0)
+        count = self.random.randint(1, 3 if depth < 2 else 2)
         lines = [line for _ in range(count) for line in self.statement(depth, in_loop)]
         return ["    " + line for line in lines]
 
     def statement(self, depth, in_loop):
         draw = self.random.random() + 0.22 * depth
+        self.room -= 1
+        if self.room < 0:
+            draw = 1
         if draw < 0.5 and len(self.indices) < 2:
             return self.loop(depth, in_loop)
         if draw < 0.7:
@@ -225,4 +230,8 @@ class Writer:
 def source_of(seed):
     """A module whose `f(x, y, t, k)` takes two vectors, a float and an int, and gives a number."""
     writer = Writer(seed)
-    return PRELUDE + START + "\n".join([*writer.block(0, False), writer.result(), ""])
+    return (
+        PRELUDE
+        + START
+        + "\n".join([*writer.block(0, False), *writer.block(0, False), writer.result(), ""])
+    )

@@ -78,10 +78,11 @@ def unless(
     return decide(site, jump.goes_on(), [rest, skip], functions, dead) or ON
 
 
-def in_turn(dead: Sequence[str], *stretches: Body) -> Jump:
-    jump = ON
-    for position, stretch in enumerate(stretches):
-        jump = unless(jump, stretch, stretches[position:] + stretches[:position], dead)
+def in_turn(*stretches: tuple[Body, Sequence[str]]) -> Jump:
+    """Run stretches of code until one jumps. Each comes with the names that are dead after it."""
+    jump, functions = ON, [stretch for stretch, _ in stretches]
+    for stretch, dead in stretches:
+        jump = unless(jump, stretch, [stretch, *functions], dead)
     return jump
 
 

@@ -146,6 +146,9 @@ class Loop(Region):
             self.candidates[slot].append(value)
         for run in self.lists.values():
             self.candidates.setdefault(Slot(run.state, "count"), [0, 1])
+            # Items that earlier passes carried one by one are now in the list's buffers.
+            for slot in [x for x in self.candidates if getattr(x, "holder", None) is run.items]:
+                del self.candidates[slot]
         known = self.forms, self.strides, [run.capacity for run in self.lists.values()]
         self.forms = self.join(self.candidates, self.paths)
         self.strides = {k: x for k in self.forms if (x := self.stride(k, path)) is not None}

@@ -105,9 +105,12 @@ class _Lowering:
         for statement in body[first:]:
             stretches[-1].append(statement)
             stretches += [[]] if _jumps([statement]) and statement is not body[-1] else []
-        dead = self.dead(body[first:], self.needed_after(body[first:]))
+        leaving = self.liveness.at_jumps(body[first:])
+        dead = [self.dead(x, leaving | self.liveness.after[x[-1]]) for x in stretches]
         parts = [self.inner(stretch, stretch[0], depth) for stretch in stretches]
-        sequence = hook("in_turn", node, dead, *(load(part.name) for part in parts))
+        pairs = zip(parts, dead, strict=True)
+        steps = (ast.Tuple([load(part.name), names], ast.Load()) for part, names in pairs)
+        sequence = hook("in_turn", node, *steps)
         return [*lines, *parts, placed(ast.Return(sequence), node)]
 
     def needed_after(self, statements: list[ast.stmt]) -> Names:
