@@ -24,8 +24,7 @@ from fastad_kernels.vector import Vector, llvm_type
 NAME = "fastad_kernel"
 WORD, STATUS, BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 SERVICE = ir.FunctionType(STATUS, [WORD, POINTER])
-# The reply to a request that succeeded. It is not one that ctypes would leave by accident when
-# a signal interrupts the callback itself.
+# The reply to a request that succeeded.
 SERVED = 0x600D_CA11
 # The result when a signal's handler has raised, and Python holds that exception.
 INTERRUPTED = 2
@@ -212,8 +211,18 @@ class Frame:
 
     def request(self, handler: Handler, words: Sequence[ir.Value]) -> None:
         """Run a handler in Python, and leave if it raises."""
-        raised = self.builder.icmp_signed("!=", self._send(handler, words), STATUS(SERVED))
-        with self.builder.if_then(raised, likely=False):
+        builder, receipt = self.builder, self.local(WORD)
+
+        def signed(message: int) -> None:
+            handler(message + 8)
+            ctypes.c_int64.from_address(ctypes.c_uint64.from_address(message).value).value = 1
+
+        # If a signal stops the callback before it begins, ctypes may repeat the last reply.
+        builder.store(WORD(0), receipt)
+        reply = self._send(signed, [builder.ptrtoint(receipt, WORD), *words])
+        is_unsigned = builder.icmp_signed("==", builder.load(receipt, typ=WORD), WORD(0))
+        raised = builder.or_(is_unsigned, builder.icmp_signed("!=", reply, STATUS(SERVED)))
+        with builder.if_then(raised, likely=False):
             self._leave(1)
 
     def fail(self, handler: Handler, words: Sequence[ir.Value]) -> None:
