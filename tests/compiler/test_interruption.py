@@ -12,7 +12,7 @@ from fastad_kernels.cpu import frame, limits
 
 # It runs in a process of its own, so that a loop which ignores the signal can be ended.
 ENDLESS = """
-import _thread, math, signal, sys, threading
+import _thread, gc, math, signal, sys, threading
 import numpy as np
 import fastad
 
@@ -49,7 +49,15 @@ def counted(x, limit):
         x = math.cos(x)
     return x
 
+def calls_python(x, limit):
+    count = 0.0
+    while count < limit:
+        x, count = halve(x), count + 1.0
+    return x
+
 def interrupted(f, limit, error=KeyboardInterrupt):
+    # Python drops an interrupt that arrives in a finaliser, and compiling leaves many to run.
+    gc.collect()
     try:
         threading.Timer(0.1, _thread.interrupt_main).start()
         f(0.5, np.array(limit))
@@ -59,8 +67,9 @@ def interrupted(f, limit, error=KeyboardInterrupt):
 def expire(number, frame):
     raise TimeoutError
 
+halve = fastad.primitive(lambda x: x / 2, result_like=1.0)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-for f in (cheap, whole_arrays, matrices, nested, counted):
+for f in (cheap, whole_arrays, matrices, nested, counted, calls_python):
     compiled = fastad.jit(f)
     before = compiled(0.5, np.array(2.0))
     assert interrupted(compiled, 1e18)
