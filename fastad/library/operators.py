@@ -69,8 +69,26 @@ def _is_negative(x: Any) -> bool:
     return not (isinstance(x, Tracer) and bounds(value_as(x, INDEX)).low >= 0) and bool(x < 0)
 
 
+def _changes_in_a_loop(x: Any) -> bool:
+    return isinstance(x, Tracer) and bool(current().loops_behind(x.value))
+
+
+def _shifted(name: str, x: Any, y: Any) -> Tracer:
+    a, b = value_as(x, INDEX), value_as(y, INDEX)
+    if bounds(b).low < 0:
+        check(ew.greater_equal(b, 0), ValueError, "negative shift count")
+    b = ew.minimum(b, 63)
+    if name == "rshift":
+        return Tracer(RULES[np.right_shift](a, b), Kind.PYTHON_SCALAR)
+    shifted = RULES[np.left_shift](a, b)
+    _fits(ew.equal(RULES[np.right_shift](shifted, b), a))
+    return Tracer(shifted, Kind.PYTHON_SCALAR)
+
+
 def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
     kinds = {python_type(x), python_type(y)}
+    if name in ("lshift", "rshift") and kinds == {int} and any(map(_changes_in_a_loop, (x, y))):
+        return _shifted(name, x, y)
     is_float = float in kinds or name == "truediv" or (name == "pow" and _is_negative(y))
     is_bitwise = name in ("and", "or", "xor", "lshift", "rshift")
     is_huge = any(type(z) is int and abs(z) >= 2**63 for z in (x, y)) and not is_float

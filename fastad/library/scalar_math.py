@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.dispatch import is_plain
+from fastad.capture.flow import lists
 from fastad.capture.syntax import refuse_inside_try
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer
@@ -131,6 +132,8 @@ def _vector(numbers: Any) -> Tracer:
 
 @replaces(math.prod)
 def prod(factors: Any, /, *, start: Any = 1) -> Any:
+    if lists.has_runs(factors) and getattr(lists.run_of(factors).sample, "dtype", None) == FLOAT:
+        factors = lists.run_of(factors).as_array()
     if isinstance(factors, Tracer) and factors.ndim == 1 and factors.extents[0] != 0:
         return start * np.prod(factors, dtype=result_type(start, factors))
     return math.prod(factors, start=start)

@@ -380,6 +380,79 @@ def draws_from_the_global_generators(x):
     return total
 
 
+@idiom
+def moving_windows(x):
+    total = 0.0
+    for t in range(3, len(x)):
+        recent = x[max(0, t - 5) : t]
+        total += recent.mean() + recent.max() + np.std(x[:t]) + x[t - 3 : t][::-1] @ x[:3]
+    return total
+
+
+@idiom
+def filled_list_read_by_position(x):
+    levels = [0.0, 0.1]
+    for item in x:
+        levels.append(0.5 * levels[-1] - 0.2 * levels[-2] + item)
+    return sum((levels[t] - levels[t - 1]) ** 2 for t in range(1, len(levels))) + levels[0]
+
+
+@idiom
+def saved_now_and_then(x):
+    u, frames = x[:3].copy(), []
+    for step in range(len(x)):
+        u += 0.1 * (np.roll(u, 1) - u)
+        if step % 4 == 0:
+            frames.append(u.copy())
+    return np.array(frames), frames[-1], np.mean(frames, axis=0)
+
+
+@idiom
+def list_grown_by_adding(x):
+    levels = [0.0]
+    for item in x:
+        levels += [levels[-1] + item]
+        levels.extend((item, 1.0))
+    return np.array(levels)
+
+
+@idiom
+def power_series(x):
+    total = 0.0
+    for k in range(len(x)):
+        whole, rest = divmod(k, 3)
+        total += (-1) ** k * x[0] ** k / 2.0**k + (1 << rest) * x[whole] + round(x[k])
+        total += x[k >> 1]
+    return total
+
+
+@idiom
+def until_it_converges(x):
+    u, old = x.copy(), np.zeros_like(x)
+    while not np.allclose(u, old) and np.linalg.norm(u - old) > 1e-3:
+        old, u = u, np.cos(u)
+    return u
+
+
+@idiom
+def flags_and_products(x):
+    found, place = False, -1
+    for k, item in enumerate(x):
+        if not found and item > 0.7:
+            found, place = True, k
+    return x[place] * found + math.prod(1 + item for item in x) + all(item < 2 for item in x)
+
+
+@idiom
+def progress_reports(x):
+    total = 0.0
+    for t, item in enumerate(x):
+        total += item
+        if t % 50 == 0:
+            print(f"step {t}: {total:.3f}")
+    return total
+
+
 @numba.njit
 def _soft(item):
     return item if item > 0 else math.expm1(item)
