@@ -87,18 +87,27 @@ class Examples(Interpreter):
         return super().run(block, *arguments)
 
     def _interpret(self, op: Op) -> None:
-        # A loop that was cut short has left its buffers half written.
-        if self._budget < 0 and _is_stateful(op):
-            raise _TooLong
         ops = [op]
         if _touches_buffer(op):
             block = next(block for block in self.blocks if op in block.ops)
             ops = [*filter(_touches_buffer, block.ops[: block.ops.index(op)]), op]
+        self._check_budget(op)
         for each in ops:
-            if each not in self._executed:
-                self._executed.add(each)
-                with self._running():
-                    self.execute(each)
+            if each in self._executed:
+                continue
+            # Finding one of these in the middle of a loop would restart its count of callbacks.
+            for value in each.uses if each.regions else ():
+                if not value.is_buffer:
+                    self[value]
+            self._check_budget(each)
+            self._executed.add(each)
+            with self._running():
+                self.execute(each)
+
+    def _check_budget(self, op: Op) -> None:
+        # A loop that was cut short has left its buffers half written.
+        if self._budget < 0 and _is_stateful(op):
+            raise _TooLong
 
     def _compile(self, values: Sequence[Value], effect: Op | None) -> None:
         ops = [op for block in self.blocks for op in block.ops]

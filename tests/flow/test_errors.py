@@ -157,6 +157,18 @@ def test_a_size_from_a_long_loop(little_interpreting):
     assert_same((value, slope), (6.0, 12.0))
 
 
+def test_a_size_from_a_long_loop_of_draws(little_interpreting):
+    def f(rate):
+        rng, heads, kept = np.random.default_rng(0), np.zeros(2, int), []
+        for k in range(20_000):
+            if rng.random() < rate:
+                heads[k % 2] += 1
+                kept.append(rng.normal())
+        return len([None] * heads[0]), len([None] * len(kept)), sum(kept), rng.normal()
+
+    assert_same(fastad.jit(f)(0.25), f(0.25))
+
+
 def test_an_error_after_a_long_loop(little_interpreting):
     def f(rate):
         return relaxed(rate)[0] + np.ones(3)

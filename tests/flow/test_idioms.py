@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import fastad
-from oracle import assert_same, plain
+from oracle import assert_same, check, plain
 
 IDIOMS = []
 Point = collections.namedtuple("Point", "position speed")
@@ -477,14 +477,14 @@ def lines_of(f, *args):
     return len(fastad.explain(f, *args).ir.splitlines())
 
 
-@pytest.fixture(autouse=True)
-def interpreted_and_quiet():
+@pytest.fixture
+def interpreted():
     with fastad.disable_jit(), warnings.catch_warnings(action="error"):
         yield
 
 
 @pytest.mark.parametrize("f", IDIOMS, ids=lambda f: f.__name__)
-def test_one_trace_of_one_size(f):
+def test_one_trace_of_one_size(f, interpreted):
     before = fastad.cache_info().traces
     for seed in range(3):
         x = data(20, seed)
@@ -493,13 +493,27 @@ def test_one_trace_of_one_size(f):
     assert lines_of(f, data(90)) <= lines_of(f, data(20)) + 10
 
 
+@pytest.mark.parametrize(
+    "f", [recurrence_with_branches, appended_states, step_from_the_data, with_numba.py_func]
+)
+def test_derivatives(f):
+    check(f, data(10))
+
+
+def test_compiled_draws_and_lists():
+    def f(x):
+        return draws_on_a_condition(x), appended_on_a_condition(x), power_series(x)
+
+    assert_same(fastad.jit(f)(data(20)), f(data(20)))
+
+
 def table_of(size, dated):
     index = pd.date_range("2020-01-01", periods=size) if dated else None
     return pd.DataFrame({"a": data(size), "b": data(size, 1)}, index)
 
 
 @pytest.mark.parametrize("dated", [False, True])
-def test_labels_of_rows(dated):
+def test_labels_of_rows(dated, interpreted):
     def f(rate, table):
         level = 0.0
         for row in table.itertuples():
@@ -510,7 +524,7 @@ def test_labels_of_rows(dated):
     assert_same(fastad.jit(f)(0.9, table), f(0.9, table))
 
 
-def test_series_by_label():
+def test_series_by_label(interpreted):
     def f(series, last):
         return sum(series[t] * series[t - 1] for t in range(2, last))
 
@@ -522,7 +536,7 @@ def test_series_by_label():
 
 
 @pytest.mark.parametrize("dated", [False, True])
-def test_tables(dated):
+def test_tables(dated, interpreted):
     def f(rate, table):
         level = 0.0
         for item in table["a"]:

@@ -329,6 +329,97 @@ def long_list_of_items_in_python(x):
     return items[1] + items[2]
 
 
+@pitfall
+def variable_set_between_two_jumps(x):
+    level = 0.0
+    for item in x[:3]:
+        if item > 2:
+            return 0.0
+    if x[0] > 0:
+        level = x[1]
+        if x[2] > 2:
+            return 1.0
+    return level
+
+
+@pitfall
+def list_written_at_a_place_that_starts_fixed(x):
+    cells, k = [0.0] * 12, 9
+    while x[k] > 0 and k > 0:
+        cells[k] = x[k]
+        k -= 1
+    return np.array(cells)
+
+
+@pitfall
+def list_of_lists(x):
+    cost = [[0.0] * 11 for _ in range(11)]
+    for i in range(1, 11):
+        for j in range(1, 11):
+            cost[i][j] = x[i] * x[j] + min(cost[i - 1][j], cost[i][j - 1])
+    return cost[10][10]
+
+
+@pitfall
+def counter_on_a_class(x):
+    class Tally:
+        count = 0
+
+    for _ in x:
+        Tally.count += 1
+    return float(Tally.count)
+
+
+@pitfall
+def counter_behind_a_property(x):
+    count = 0
+
+    class Clock:
+        @property
+        def now(self):
+            nonlocal count
+            count += 1
+            return count
+
+    clock = Clock()
+    return sum(item * clock.now for item in x)
+
+
+@pitfall
+def counter_behind_a_view(x):
+    tallies = {"a": [0]}.values()
+    for _ in x:
+        for tally in tallies:
+            tally[0] += 1
+    return float(sum(tally[0] for tally in tallies))
+
+
+@pitfall
+def counter_in_a_chain_of_dicts(x):
+    tally = collections.ChainMap({"a": 0})
+    for _ in x:
+        tally["a"] += 1
+    return float(tally["a"])
+
+
+@pitfall
+def counter_on_a_function(x):
+    def tick():
+        tick.count = getattr(tick, "count", 0) + 1
+
+    for _ in x:
+        tick()
+    return float(tick.count)
+
+
+@pitfall
+def counter_in_bytes(x):
+    tally = bytearray(1)
+    for _ in x:
+        tally[0] += 1
+    return float(tally[0])
+
+
 def points():
     signs = np.array([[1] * 12, [-1] * 12, [1, -1] * 6, [-1, 1] * 6])
     return np.random.default_rng(0).uniform(0.1, 1, (4, 12)) * signs

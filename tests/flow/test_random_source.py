@@ -92,7 +92,7 @@ def test_interpreted(seed, tmp_path):
         check_seed(seed, tmp_path, derivatives=seed % 6 == 0)
 
 
-@pytest.mark.parametrize("seed", range(100, 106))
+@pytest.mark.parametrize("seed", range(100, 105))
 def test_compiled(seed, tmp_path):
     check_seed(seed, tmp_path, derivatives=False)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import ItemsView, Iterable, Iterator, ValuesView
 from typing import Any
 
 from fastad.capture.mirrors import Mirror, own_state
@@ -27,6 +28,10 @@ class Absent(enum.Enum):
 
 
 UNBOUND, DEAD = Absent
+
+_HOLDERS = (types.CellType, list, dict, set, collections.deque)
+# These cannot change, but lead to things that can.
+_WRAPPERS = (property, staticmethod, classmethod, types.MappingProxyType, ValuesView, ItemsView)
 
 
 class Slot:
@@ -68,6 +73,8 @@ def _contents(holder: Any) -> Any:
             return [holder.cell_contents]
         except ValueError:
             return [UNBOUND]
+    if isinstance(holder, type):
+        return dict(vars(holder))
     return dict(holder) if isinstance(holder, dict) else list(holder)
 
 
@@ -86,6 +93,11 @@ def attributes_of(node: Any) -> dict[str, Any] | None:
     if isinstance(node, types.SimpleNamespace) or is_users:
         return getattr(node, "__dict__", None)
     return None
+
+
+def _is_local_class(node: Any) -> bool:
+    is_local = isinstance(node, type) and "<locals>" in node.__qualname__
+    return is_local and not issubclass(node, Mirror) and provenance(node) is Provenance.USER
 
 
 def _has_slots(node: Any) -> bool:
@@ -123,7 +135,7 @@ class Heap:
     def _visit(self, node: Any) -> Iterator[Any]:
         if isinstance(node, int | float | str | Tracer | None):
             return
-        if isinstance(node, types.CellType | list | dict | set | collections.deque):
+        if isinstance(node, _HOLDERS) or _is_local_class(node):
             self._saved.append((node, contents := _contents(node)))
             yield from contents.values() if isinstance(contents, dict) else contents
         elif isinstance(node, tuple):
@@ -132,11 +144,15 @@ class Heap:
             for name, cell in variables_of([node]).items():
                 self._names[id(cell)] = name
                 yield cell
-            yield from (node.__defaults__, node.__kwdefaults__, vars(node) or None)
+            yield from (node.__defaults__, node.__kwdefaults__, vars(node))
         elif isinstance(node, types.MethodType | types.BuiltinMethodType):
             yield from (node.__self__, getattr(node, "__func__", None))
         elif isinstance(node, functools.partial):
             yield from (node.func, node.args, node.keywords)
+        elif isinstance(node, _WRAPPERS):
+            yield from gc.get_referents(node)
+        elif type(node).__module__ in ("collections", "functools"):
+            yield getattr(node, "__dict__", None)
         elif hasattr(type(node), "_fastad_export"):
             yield from node._fastad_export()
         elif hasattr(type(node), "fastad_slot"):
@@ -148,8 +164,10 @@ class Heap:
             raise Unjoinable(f"it can reach a {type(node).__name__}, which has __slots__")
         if (attributes := attributes_of(node)) is not None:
             yield attributes
-            if "<locals>" in type(node).__qualname__ and not isinstance(node, Mirror):
-                yield tuple(vars(type(node)).values())
+        if _is_local_class(type(node)):
+            yield type(node)
+        if _is_local_class(node):
+            yield node.__bases__
 
     def changes(self) -> tuple[dict[Slot, Any], list[list[Any]]]:
         """Return what each changed slot now holds, and the lists that are no longer just slots."""
@@ -182,6 +200,16 @@ class Heap:
                 continue
             elif isinstance(holder, list):
                 holder[:] = before
+            elif isinstance(holder, type):
+                _restore_class(holder, before)
             else:
                 holder.clear()
                 (holder.extend if isinstance(holder, collections.deque) else holder.update)(before)
+
+
+def _restore_class(kind: type, before: dict[str, Any]) -> None:
+    for name in vars(kind).keys() - before.keys():
+        delattr(kind, name)
+    for name, value in before.items():
+        if vars(kind).get(name, UNBOUND) is not value:
+            setattr(kind, name, value)

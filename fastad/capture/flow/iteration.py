@@ -19,6 +19,7 @@ from fastad.capture.sites import Site
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.capture.unrolling import SLOW_OPERATIONS
+from fastad.ir import Block, walk
 from fastad.primitives import elementwise
 
 # A loop this short is unrolled, while the unrolled loops around it make no more copies than this.
@@ -53,7 +54,7 @@ def _slowly(
     trace = current()
     ops, start = trace.scope.block.ops, len(trace.scope.block.ops)
     jump = _unrolled(steps, body, dead, is_short)
-    if len(ops) - start > SLOW_OPERATIONS:
+    if sum(1 for _ in walk(Block([], ops[start:]))) > SLOW_OPERATIONS:
         site = Site.of(body, is_loop=True)
         trace.slow_loops[site] = trace.history.get(site, why)
     return jump

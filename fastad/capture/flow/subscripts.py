@@ -14,8 +14,10 @@ from fastad.capture.table import METHODS
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Tracer
 
+# A list of lists takes one array for each place in a row.
+LONGEST_ROW = 16
 # These run as they are, and count or skip items without looking at them.
-_COUNTERS = {"itertools", "collections", "_heapq", "heapq", "_bisect", "_operator", "operator"}
+_COUNTERS = {"itertools", "collections", "_heapq", "_bisect", "_operator"}
 
 
 def _is_traced_index(key: Any) -> bool:
@@ -31,6 +33,8 @@ class _Sequence:
         """The items as arrays, if a loop moves the index and they are all alike."""
         loops = current().loops_behind(key.value) if _is_traced_index(key) else []
         if not loops or not self.items:
+            return None
+        if isinstance(self.items[0], list) and len(self.items[0]) > LONGEST_ROW:
             return None
         try:
             return lists.gathered(self.items, loops[0], lists.form_of([*self.items, *more]))
@@ -88,7 +92,7 @@ def callee(function: Any) -> Any:
         return function
     if isinstance(function, types.BuiltinFunctionType):
         counts = function is iter or isinstance(function.__self__, collections.deque)
-    elif isinstance(function, type | types.FunctionType):
+    elif isinstance(function, type):
         counts = function in (map, filter)
     else:
         return function
