@@ -16,13 +16,16 @@ import scipy.optimize
 import scipy.spatial.distance
 import scipy.special
 
-import fastad.library  # noqa: F401  (fills the table)
+import fastad.library  # fills the table
+import fastad.ops
 from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, PROPERTIES, replacement_for
 from fastad.library.scipy_stats.univariate import FAMILIES
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
 # Leaving out what later versions of NumPy lack makes the page the same under each.
 REMOVED = {"row_stack"}
+# These are registered only to be refused.
+REFUSED = {"as_strided", "may_share_memory", "shares_memory"}
 
 TEMPLATE = """\
 # Functions
@@ -44,7 +47,8 @@ To differentiate through one, give it a rule with `fastad.primitive`.
 {numpy}
 
 Elementwise ufuncs take `out`, `where`, `dtype`, `casting` and `order`. Without `out`, the elements
-that `where` leaves out are zero.
+that `where` leaves out are zero. Traced arrays have no addresses, so `shares_memory`,
+`may_share_memory`, `as_strided` and the method `resize` are refused.
 
 ## Arrays
 
@@ -53,7 +57,8 @@ that `where` leaves out are zero.
 {arrays}
 
 All of Python's operators work, in place too, and so do reads and writes by basic, integer-array
-and boolean-mask indices.
+and boolean-mask indices. `view` is traced for the array's own dtype, and between complex numbers and
+pairs of reals. Any other is called back.
 
 ## Linear algebra
 
@@ -92,9 +97,17 @@ reflectors, `eigh` with `subset_by_value`, `svd` for the vectors with `hermitian
 {complex}
 
 complex64 and complex128 pass through arithmetic, the elementary functions, `real`, `imag`, `conj`,
-`angle`, `abs` and `sign`; through indexing, shaping and joining; through sums, means, variances and
-products of every kind; and through `np.linalg.norm`, `solve`, `inv` and `matrix_power`. Any other
-function of a complex array is called back, and so has no derivative.
+`angle`, `abs`, `sign` and rounding; through indexing, shaping and joining; through sums, means,
+variances and products of every kind, running ones too; and through `convolve`, `correlate`, `cov`,
+`gradient`, `interp`, `linspace`, `polyval` and `roots`. So they do through norms, `solve`, `inv`,
+`det`, `slogdet`, `matrix_power`, `cholesky`, `svdvals`, `expm`, and NumPy's `eigvalsh` and `pinv`,
+which work on a real matrix of twice the size. Any other function of a complex array is called back,
+and so has no derivative.
+
+| Case | Result |
+|---|---|
+| `det` or `slogdet` of a singular complex matrix | A derivative raises `LinAlgError`. |
+| `eigvalsh` and `svdvals` of a complex matrix | The real matrix has each value twice, so a second derivative may be NaN. |
 
 Kernels hold the two parts as real numbers, so complex arithmetic fuses and vectorises. A Fourier
 transform calls back into `scipy.fft`, and a new length costs a new trace.
@@ -103,7 +116,8 @@ transform calls back into `scipy.fft`, and a new length costs a new trace.
 
 float16, and bfloat16 from `ml_dtypes`, are stored as such. Each operation is computed in float32 and
 rounded once, as NumPy does it. A reduction or a matrix product is rounded only at its end. One fused
-loop can mix them with every other type.
+loop can mix them with every other type. Results have NumPy's dtypes: a matrix product of bfloat16 is
+float32, and `np.linalg` refuses to factorise float16.
 
 ## Stable forms
 
@@ -118,6 +132,7 @@ than Python's. Reordered factors, signs and longer products are seen through, as
 | `log(1 + exp(x))`, `log(expit(x))` | `softplus(x)`, `-softplus(-x)` |
 | `log(1 + x)`, `log(1 - x)` | `log1p` |
 | `exp(x) - 1`, `1 - exp(x)` | `expm1` |
+| `log(1 - exp(x))` | `log1p(-exp(x))` or `log(-expm1(x))`, whichever is accurate at `x` |
 | `log(sum(exp(x)))` | `logsumexp(x)` |
 | `exp(x) / sum(exp(x))`, and its `log` | `softmax(x)`, `log_softmax(x)` |
 | `log(ndtr(x))`, `1 - erf(x)` | `log_ndtr(x)`, `erfc(x)` |
@@ -178,6 +193,12 @@ thousands of sensitivities.
 | `quad` with a `weight` | A derivative in the limits or in `wvar` is refused. |
 | `events`, `dense_output`, `callback`, complex results, `wopts`, a `weight` with `full_output`, or more equations than unknowns | The call runs as plain Python, and a derivative is refused. |
 
+## `fastad.ops`
+
+| Module | Names |
+|---|---|
+{ops}
+
 ## Python
 
 | Module | Names |
@@ -196,6 +217,7 @@ through the operators and iteration.
 | `min`, `max` of scalars | Choose without branching, so the result has the operands' common type: `max(x, 0)` is a float if `x` is. |
 | `round(x, n)` of a Python float | Calls back into Python, to round as Python does. `np.round` is compiled. |
 | `np.argsort`, `np.sort`, `np.median` | Call NumPy to find the order, which ends a fusion. |
+| `np.roots`, and `det` and `slogdet` of a complex matrix | Call NumPy for the value. |
 | `np.bincount` | The result's length is a size, so a new largest value costs a new trace unless `minlength` covers it. Under `vmap`, a `minlength` that is given must cover every value. |
 | `np.errstate` | Has no effect, even with `"raise"`. It is refused if the error could be caught or would go to a handler. |
 | `np.vectorize`, `np.apply_along_axis` | Trace the function once for all rows. One that branches on a row's value or keeps state is traced for each row, which is slow for long arrays. A write to a row is refused. |
@@ -210,7 +232,7 @@ def replaced_names(module: object) -> list[str]:
         name
         for name in getattr(module, "__all__", members)
         if name in members
-        and name not in REMOVED
+        and name not in REMOVED | REFUSED
         and not name.startswith("_")
         and (replacement_for(members[name]) is not None or id(members[name]) in OBJECTS)
     ]
@@ -244,7 +266,7 @@ def numpy_groups() -> dict[str, Iterable[str]]:
         "`np.lib.stride_tricks`": [
             name
             for name, member in vars(np.lib.stride_tricks).items()
-            if replacement_for(member) is not None
+            if replacement_for(member) is not None and name not in REFUSED
         ],
     }
 
@@ -269,7 +291,9 @@ def page() -> str:
     attributes = ["dtype", "ndim", "shape", "size", *PROPERTIES]
     return TEMPLATE.format(
         numpy=rows(numpy_groups()),
-        arrays=rows({"Methods": on_arrays(METHODS), "Attributes": on_arrays(attributes)}),
+        arrays=rows(
+            {"Methods": on_arrays(METHODS.keys() - {"resize"}), "Attributes": on_arrays(attributes)}
+        ),
         linalg=rows(
             {
                 "`scipy.linalg`": replaced_names(scipy.linalg),
@@ -291,6 +315,7 @@ def page() -> str:
                 "`scipy.integrate`": replaced_names(scipy.integrate),
             }
         ),
+        ops=rows({"`fastad.ops`": fastad.ops.__all__}),
         python=rows({"`math`": replaced_names(math), "Builtins": replaced_names(builtins)}),
     )
 

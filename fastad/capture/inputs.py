@@ -109,7 +109,7 @@ def _lift_rows(trace: Trace, rows: Any, path: Path) -> tuple[None, list] | None:
 
 
 def _element(packed: Tracer, index: tuple[int, ...], kind: Kind) -> Tracer:
-    element = packed.view(Sliced(index), (), ())
+    element = packed.through(Sliced(index), (), ())
     element.kind = kind
     return element
 
@@ -150,7 +150,7 @@ def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
         example, expression = _packed(example), f"{name(_packed)}({expression})"
     tracer = _at_root(trace, trace.new_input(example, expression), Kind.ARRAY)
     if order != tuple(range(array.ndim)):
-        tracer = tracer.view(Permuted(inverse(order)), array.shape, None)
+        tracer = tracer.through(Permuted(inverse(order)), array.shape, None)
     whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
     tracer.steps = tuple(s // array.itemsize for s in array.strides) if whole_steps else None
 

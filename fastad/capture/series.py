@@ -284,12 +284,12 @@ def _product(a: Any, b: Any) -> Any:
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
-    function = getattr(operator, f"__{name}__")
+    function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
 
     def apply(self: Series, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
         # pandas has rules of its own for dividing integers by zero, and for negating a mask.
-        differs = name in ("floordiv", "mod", "neg") and self.dtype.kind != "f"
+        differs = name in ("floordiv", "mod", "divmod", "neg") and self.dtype.kind != "f"
         # In pandas' operators, a NumPy scalar gives way as a Python one does.
         weak = [_as_python_float(x) for x in operands]
         result = NotImplemented if differs else _elementwise(function, weak)
@@ -324,6 +324,8 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "
     setattr(Series, f"__i{_name}__", _in_place(_operator(_name)))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
     setattr(Series, f"__{_name}__", _operator(_name))
+for _name in ("divmod", "rdivmod"):
+    setattr(Series, f"__{_name}__", _operator("divmod", reflected=_name == "rdivmod"))
 
 
 def _method(series: Series, name: str, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -378,13 +380,30 @@ def _shifted(x: Any, periods: int = 1) -> Any:
 
 
 def _clip(series: Series, lower: Any = None, upper: Any = None) -> Any:
-    # pandas ignores a bound of NaN, and swaps bounds that cross.
-    bounds = [bound for bound in (lower, upper) if bound is not None]
-    if not all(type(k) in (int, float) and k == k for k in bounds) or bounds != sorted(bounds):
+    def is_number(bound: Any) -> bool:
+        kind = bound.python_type if isinstance(bound, Tracer) else type(bound)
+        return bound is None or kind in (int, float, np.float64)
+
+    def limit(bound: Any, absent: float) -> Any:
+        if isinstance(bound, Tracer):
+            return np.where(np.isnan(bound), absent, bound)
+        return absent if bound is None or bound != bound else bound
+
+    if not (is_number(lower) and is_number(upper)):
         return NotImplemented
-    clipped: Any = np.clip(series.fastad_values, lower, upper)
+    # pandas ignores a bound of NaN, and swaps bounds that cross.
+    low, high = limit(lower, -np.inf), limit(upper, np.inf)
+    clipped: Any = np.clip(series.fastad_values, np.minimum(low, high), np.maximum(high, low))
     return series.with_values(clipped)
 
+
+# pandas hands these ufuncs to its operators, whose rules differ from NumPy's.
+_AS_OPERATORS: dict[Any, Callable[..., Any]] = {
+    **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
+    **{np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.power: operator.pow},
+    **{np.remainder: operator.mod, np.divmod: divmod},
+    np.negative: operator.neg,
+}
 
 # NumPy hands these to the Series' own method, or to its indexing, instead of converting it.
 _DELEGATED = {
@@ -412,6 +431,12 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return table_product(function, args)
     if function is np.matmul and not kwargs:
         return _product(*args)
+    is_operator = function in _AS_OPERATORS and not kwargs and len(args) == function.nin
+    if is_operator and any(isinstance(x, Series) for x in args):
+        name = _AS_OPERATORS[function].__name__
+        if isinstance(args[0], Series):
+            return getattr(args[0], f"__{name}__")(*args[1:])
+        return getattr(args[1], f"__r{name}__")(args[0])
     if isinstance(function, np.ufunc) and "out" not in kwargs and len(args) == function.nin:
         return _elementwise(lambda *x: METHODS["dispatch"](function, x, kwargs), args)
     if function in _DELEGATED and args and isinstance(args[0], Series):

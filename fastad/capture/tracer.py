@@ -60,7 +60,7 @@ class Tracer:
         self.steps = contiguous_strides(value.shape)
         self._cache: tuple[Any, Any, Value] | None = None
 
-    def view(self, view: View, shape: Shape, steps: Strides) -> Tracer:
+    def through(self, view: View, shape: Shape, steps: Strides) -> Tracer:
         """Return an array that shares this one's memory."""
         new = object.__new__(Tracer)
         new.storage = self.storage if self.kind is Kind.ARRAY else Storage(self.value)

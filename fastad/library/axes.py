@@ -32,7 +32,7 @@ def with_axes(x: Tracer, sources: Sequence[int | None]) -> Tracer:
         return x
     shape = tuple(1 if axis is None else x.extents[axis] for axis in sources)
     steps = None if x.steps is None else tuple(0 if k is None else x.steps[k] for k in sources)
-    return x.view(Reshaped(shape), shape, steps)
+    return x.through(Reshaped(shape), shape, steps)
 
 
 def with_leading_axes(a: Any, ndim: int) -> Tracer:
@@ -176,7 +176,7 @@ def _broadcast_view(x: Tracer, shape: Shape, kind: type[ReadOnly]) -> Tracer:
     if x.steps is not None:
         kept = (0 if n == 1 else step for n, step in zip(x.extents, x.steps, strict=True))
         steps = (*[0] * (len(shape) - x.ndim), *kept)
-    return x.view(kind(lambda base: expand(base, shape)), shape, steps)
+    return x.through(kind(lambda base: expand(base, shape)), shape, steps)
 
 
 @replaces(np.broadcast_to)

@@ -1,9 +1,8 @@
-"""Complex numbers: their parts, their ufuncs, and the functions that must conjugate."""
+"""Complex numbers: their parts and their ufuncs."""
 
 from __future__ import annotations
 
 import cmath
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,8 @@ from fastad.capture.storage import ReadOnly
 from fastad.capture.table import FUNCTIONS, attribute, method, replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import Value
-from fastad.library.linalg.systems import repeated_product
-from fastad.library.operands import as_array, is_numeric, same_extent, value_as
+from fastad.library.operands import as_array, is_numeric, value_as
+from fastad.library.python import as_float
 from fastad.library.ufuncs import COMPLEX_RULES, RULES
 from fastad.primitives import complex_parts as parts
 from fastad.primitives import elementwise as ew
@@ -44,7 +43,7 @@ def _part(z: Tracer, is_real: bool) -> Tracer:
     view: Any = _Part(is_real)
     if z.kind is not Kind.ARRAY:
         return Tracer(view.read(z.value), z.kind)
-    result = z.view(view, z.extents, z.steps and tuple(2 * step for step in z.steps))
+    result = z.through(view, z.extents, z.steps and tuple(2 * step for step in z.steps))
     result.dtype = parts.real_type(z.dtype)
     return result
 
@@ -63,7 +62,7 @@ def imaginary_part(x: Tracer) -> Tracer:
     result = Tracer(zeros_like(real_part(x).value), x.kind)
     if x.kind is not Kind.ARRAY:
         return result
-    return result.view(ReadOnly(lambda base: base), result.extents, result.steps)
+    return result.through(ReadOnly(lambda base: base), result.extents, result.steps)
 
 
 @method("conj", "conjugate")
@@ -141,11 +140,13 @@ _HOLOMORPHIC = (
     *(np.log10, np.log1p, np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh, np.arcsin, np.arccos),
     *(np.arctan, np.arccosh, np.arctanh),
 )
-_TESTS = (np.equal, np.not_equal, np.isnan, np.isinf, np.isfinite, np.logical_not)
-COMPLEX_RULES.update({ufunc: RULES[ufunc] for ufunc in _HOLOMORPHIC + _TESTS})
+_TESTS = (np.equal, np.not_equal, np.isnan, np.isinf, np.isfinite)
+_LOGICAL = (np.logical_not, np.logical_and, np.logical_or, np.logical_xor)
+COMPLEX_RULES.update({ufunc: RULES[ufunc] for ufunc in _HOLOMORPHIC + _TESTS + _LOGICAL})
 COMPLEX_RULES.update(
     {np.absolute: _size, np.sign: _sign, np.conjugate: parts.conjugate, np.arcsinh: _arcsinh}
 )
+COMPLEX_RULES[np.rint] = lambda z: from_parts(ew.rint(parts.real(z)), ew.rint(parts.imag(z)))
 
 
 def _scalar_function(original: Any, function: Callable[[Tracer], Any]) -> None:
@@ -156,69 +157,33 @@ def _scalar_function(original: Any, function: Callable[[Tracer], Any]) -> None:
         return Tracer(function(as_complex(z)).value, Kind.PYTHON_SCALAR)
 
 
-for _name in ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+for _name in ("exp", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _scalar_function(getattr(cmath, _name), getattr(np, _name))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _scalar_function(getattr(cmath, f"a{_name}"), getattr(np, f"arc{_name}"))
+for _name in ("isnan", "isinf", "isfinite"):
+    _scalar_function(getattr(cmath, _name), getattr(np, _name))
 _scalar_function(cmath.phase, angle)
 
 
-# Functions whose complex form is made from the real one.
-
-COMPLEX_FORMS: dict[Any, Callable[..., Any]] = {
-    np.vdot: lambda a, b: FUNCTIONS[np.vdot](conjugate(as_array(a)), b),
-    np.vecdot: lambda a, b, **options: FUNCTIONS[np.vecdot](conjugate(as_array(a)), b, **options),
-}
-
-
-def _variance(a: Any, axis: Any = None, **options: Any) -> Any:
-    if options.keys() - {"ddof", "keepdims"}:
-        return NotImplemented
-    return sum(np.var(part(as_array(a)), axis, **options) for part in (real_part, imaginary_part))
+@replaces(cmath.log)
+def _log(*numbers: Any) -> Any:
+    if len(numbers) > 2 or not any(isinstance(x, Tracer) for x in numbers):
+        return cmath.log(*numbers)
+    z, *base = (np.log(as_array(as_complex(x))) for x in numbers)
+    return as_complex(z / base[0] if base else z)
 
 
-def _deviation(*args: Any, **options: Any) -> Any:
-    variance = _variance(*args, **options)
-    return variance if variance is NotImplemented else np.sqrt(variance)
+@replaces(cmath.polar)
+def _polar(z: Any, /) -> Any:
+    if not isinstance(z, Tracer):
+        return cmath.polar(z)
+    return abs(as_complex(z)), FUNCTIONS[cmath.phase](z)
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    is_matrix = np.ndim(x) == 2 if axis is None else np.size(axis) == 2
-    if is_matrix and ord in (2, -2, "nuc"):
-        return NotImplemented
-    return np.linalg.norm(np.abs(as_array(x)), ord, axis, keepdims)
-
-
-def _solve(a: Any, b: Any) -> Any:
-    """A complex system is a real one of twice the size."""
-    a, b = as_array(a), as_array(b)
-    if a.ndim < 2 or not b.ndim:
-        return NotImplemented
-    dtype, n = np.result_type(a.dtype, b.dtype, np.complex64), a.shape[-1]
-    a, right = a.astype(dtype), (b[:, None] if b.ndim == 1 else b).astype(dtype)
-    rows = [np.concatenate(pair, axis=-1) for pair in ((a.real, -a.imag), (a.imag, a.real))]
-    stacked = np.concatenate([right.real, right.imag], -2)
-    both: Any = np.linalg.solve(np.concatenate(rows, -2), stacked)
-    x = Tracer(from_parts(both[..., :n, :].value, both[..., n:, :].value))
-    return x[..., 0].copy() if b.ndim == 1 else x
-
-
-def _inverse(a: Tracer) -> Any:
-    a = as_array(a)
-    return (
-        _solve(a, FUNCTIONS[np.eye](a.shape[-1], dtype=a.dtype)) if a.ndim > 1 else NotImplemented
-    )
-
-
-def _matrix_power(a: Any, n: Any) -> Any:
-    a, count = as_array(a), operator.index(n)
-    if a.ndim < 2 or not same_extent(*a.extents[-2:]):
-        return NotImplemented
-    if count == 0:
-        return np.zeros_like(a) + FUNCTIONS[np.eye](a.shape[-1], dtype=a.dtype)
-    return repeated_product(_inverse(a) if count < 0 else a, abs(count))
-
-
-COMPLEX_FORMS[np.linalg.matrix_power] = _matrix_power
-COMPLEX_FORMS.update({np.var: _variance, "var": _variance, np.std: _deviation, "std": _deviation})
-COMPLEX_FORMS.update({np.linalg.norm: _norm, np.linalg.solve: _solve, np.linalg.inv: _inverse})
+@replaces(cmath.rect)
+def _rect(r: Any, phi: Any, /) -> Any:
+    if not isinstance(r, Tracer) and not isinstance(phi, Tracer):
+        return cmath.rect(r, phi)
+    size, turn = (as_array(as_float(x)) for x in (r, phi))
+    return as_complex(size * np.cos(turn), size * np.sin(turn))

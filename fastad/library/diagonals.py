@@ -94,7 +94,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tracer:
         return move_axis(take(base, tuple(access)), 0, len(others))
 
     steps = x.steps and (*(x.steps[k] for k in others), x.steps[axes[0]] + x.steps[axes[1]])
-    return x.view(ReadOnly(read), (*(x.extents[axis] for axis in others), count), steps)
+    return x.through(ReadOnly(read), (*(x.extents[axis] for axis in others), count), steps)
 
 
 @replaces(np.linalg.diagonal)

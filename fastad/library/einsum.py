@@ -115,10 +115,10 @@ def _rearranged(x: Tracer, labels: list[Label], output: list[Label]) -> Tracer:
     diagonal = _diagonal(x, labels)
     sizes = dict(zip(labels, x.extents, strict=True))
     if len(output) < x.ndim:
-        x = x.view(Sliced(diagonal.access), tuple(sizes[k] for k in diagonal.labels), None)
+        x = x.through(Sliced(diagonal.access), tuple(sizes[k] for k in diagonal.labels), None)
     order = tuple(map(diagonal.labels.index, output))
     steps = x.steps and tuple(x.steps[axis] for axis in order)
-    return x.view(Permuted(order), tuple(sizes[label] for label in output), steps)
+    return x.through(Permuted(order), tuple(sizes[label] for label in output), steps)
 
 
 @replaces(np.einsum)

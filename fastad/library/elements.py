@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from fastad.capture.flow import lists
 from fastad.capture.sites import Site
 from fastad.capture.table import method
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.ir import BOOL, FLOAT
+from fastad.ir import FLOAT
 from fastad.library.operators import to_int
 from fastad.library.views import flattened
 from fastad.primitives.elementwise import cast
@@ -18,10 +20,11 @@ from fastad.primitives.elementwise import cast
 _SHORT = 64
 
 
-def _python_number(x: Tracer) -> Tracer:
+def python_number(x: Tracer) -> Tracer:
     if x.dtype.kind in "iu":
         return to_int(x)
-    return Tracer(cast(x.value, BOOL if x.dtype == BOOL else FLOAT), Kind.PYTHON_SCALAR)
+    dtype = {"b": x.dtype, "c": np.dtype(complex)}.get(x.dtype.kind, FLOAT)
+    return Tracer(cast(x.value, dtype), Kind.PYTHON_SCALAR)
 
 
 @method("item")
@@ -34,7 +37,7 @@ def item(a: Tracer, *index: Any) -> Tracer:
     element = a[key] if len(key) > 1 else Tracer(flattened(a.value))[key or 0]
     if element.ndim:
         raise TypeError("item() takes integers as indices")
-    return _python_number(element)
+    return python_number(element)
 
 
 @method("tolist")
@@ -43,4 +46,4 @@ def tolist(a: Tracer) -> Any:
     is_long = a.ndim == 1 and not (isinstance(a.extents[0], int) and a.extents[0] <= _SHORT)
     if is_long and a.dtype.kind == "f" and site not in current().history:
         return lists.of_floats(cast(a.value, FLOAT), site)
-    return [tolist(row) for row in a] if a.ndim else _python_number(a)
+    return [tolist(row) for row in a] if a.ndim else python_number(a)

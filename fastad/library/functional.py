@@ -16,8 +16,9 @@ from fastad.capture.table import replaces
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.errors import unsupported
-from fastad.ir import BOOL, FLOAT, Extent, Shape, Value
+from fastad.ir import BOOL, Extent, Shape, Value
 from fastad.library.creation import is_foreign
+from fastad.library.elements import python_number
 from fastad.library.iterables import keeping_types
 from fastad.library.layout import of_unknown_layout
 from fastad.library.operands import (
@@ -30,7 +31,6 @@ from fastad.library.operands import (
     same_extent,
     value_as,
 )
-from fastad.library.operators import to_int
 from fastad.library.rowwise import keeps_no_state, map_rows, row_of
 from fastad.primitives import extents
 from fastad.primitives.elementwise import cast
@@ -118,9 +118,7 @@ def _cores(side: str, arrays: Sequence[Value], sizes: dict[str, Extent]) -> list
 
 
 def _python_number(x: Value) -> Tracer:
-    if x.dtype.kind in "iu":
-        return to_int(Tracer(x))
-    return Tracer(cast(x, FLOAT) if x.is_float else x, Kind.PYTHON_SCALAR)
+    return python_number(Tracer(x))
 
 
 class Vectorized:

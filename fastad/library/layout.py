@@ -64,7 +64,7 @@ def fresh(value: Value, order: str = "C", like: Tracer | None = None) -> Tracer:
     dense = contiguous_strides(tuple(value.shape[axis] for axis in axes))
     # The dispatcher doubts the strides of any result but a view, so exact ones are given as one.
     steps = dense and tuple(dense[place] for place in inverse(axes))
-    return result.view(Reshaped(value.shape), value.shape, steps)
+    return result.through(Reshaped(value.shape), value.shape, steps)
 
 
 def of_unknown_layout(value: Value) -> Tracer:

@@ -26,7 +26,7 @@ class _Sample:
         self.dtype = None if dtype is None else as_dtype(dtype)
         if dtype is None and self.x.dtype.kind not in "fc":
             self.dtype = FLOAT
-        self.skips_nan = skips_nan and self.x.dtype.kind == "f"
+        self.skips_nan = skips_nan and self.x.dtype.kind in "fc"
         mask = as_mask(where, self.x.extents)
         if self.skips_nan:
             _require_float("dtype", self.dtype)
@@ -65,7 +65,7 @@ class _Sample:
 
 
 def _require_float(option: str, dtype: np.dtype | None) -> None:
-    if dtype is not None and dtype.kind != "f":
+    if dtype is not None and dtype.kind not in "fc":
         raise TypeError(f"If a is inexact, then {option} must be inexact")
 
 

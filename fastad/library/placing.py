@@ -33,7 +33,7 @@ def as_target(a: Any) -> Tracer:
 def flat_view(x: Tracer) -> Tracer:
     """Return all the elements in C order. Unlike `ravel`, this always shares their memory."""
     shape = (extents.product(x.extents),)
-    return x.view(Reshaped(shape), shape, None)
+    return x.through(Reshaped(shape), shape, None)
 
 
 def put_cycled(x: Tracer, key: Any, values: Any) -> None:

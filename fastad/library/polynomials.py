@@ -1,20 +1,29 @@
-"""Evaluating polynomials by Horner's rule."""
+"""Polynomials: their values by Horner's rule, and their roots."""
 
 from typing import Any
 
 import numpy as np
 
+from fastad.capture.dispatch import call_unlisted
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import FLOAT, Extent, Value, constant
-from fastad.library.operands import as_array, broadcast_shapes, expand, is_numeric, result_type
+from fastad.library.operands import (
+    as_array,
+    broadcast_shapes,
+    expand,
+    held_constant,
+    is_numeric,
+    result_type,
+)
 from fastad.library.products import promoted
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
 from fastad.primitives.control import for_loop
 from fastad.primitives.effects import check
 from fastad.primitives.indexing import along, take
-from fastad.primitives.shape import full, reshape
+from fastad.primitives.linalg import derived
+from fastad.primitives.shape import broadcast, full, reshape
 
 # Up to this many coefficients, the steps are written out, so that they fuse with their neighbours.
 _MOST_UNROLLED = 64
@@ -62,3 +71,30 @@ def ascending_polyval(x: Any, c: Any, tensor: Any = True) -> Any:
     dtype = result_type(Tracer(rows), points * 0)
     descending = ew.cast(Tracer(rows)[::-1].value, dtype)
     return _horner(constant(0, dtype), descending, ew.cast(points.value, dtype))
+
+
+def _roots_tangent(roots: Value, p: Value, dp: Value) -> Value:
+    """A root moves by -dp(root) / p'(root)."""
+    count, axis = p.shape[-1], p.ndim - 1
+    assert isinstance(count, int)
+
+    def at_roots(coefficients: Value, weights: list[int]) -> Value:
+        total = full(roots.shape, 0, roots.dtype)
+        for index, weight in enumerate(weights):
+            term = ew.cast(take(coefficients, along(p.shape, axis, index)), roots.dtype)
+            term = broadcast(ew.multiply(term, weight), roots.shape, range(axis))
+            total = ew.add(ew.multiply(total, roots), term)
+        return total
+
+    slopes = at_roots(p, list(range(count - 1, 0, -1)))
+    return ew.scale(at_roots(dp, [1] * count), ew.divide(-1, slopes))
+
+
+@replaces(np.roots)
+def roots(p: Any) -> Any:
+    coefficients = as_array(p) if is_numeric(p) else None
+    if coefficients is None or coefficients.ndim != 1 or not coefficients.value.is_float:
+        return NotImplemented
+    coefficients = coefficients.reshape(len(coefficients))
+    found = call_unlisted(np.roots, (held_constant(coefficients),), {})
+    return Tracer(derived(found.value, _roots_tangent, coefficients.value))

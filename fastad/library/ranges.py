@@ -110,7 +110,7 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    if is_foreign(dtype) or _is_complex(start, stop):
+    if is_foreign(dtype) or (dtype is not None and _is_complex(start, stop)):
         return NotImplemented
     count = as_size(num, "Number of samples must be non-negative.")
     working = result_type(start, stop, 1.0)

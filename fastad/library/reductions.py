@@ -16,7 +16,7 @@ Reduction = Callable[..., Tracer]
 
 
 def replace_nan(x: Tracer, number: float) -> Tracer:
-    return Tracer(ew.where(ew.isnan(x.value), number, x.value)) if x.dtype.kind == "f" else x
+    return Tracer(ew.where(ew.isnan(x.value), number, x.value)) if x.dtype.kind in "fc" else x
 
 
 def _total(ufunc: np.ufunc, skips_nan: bool = False) -> Reduction:

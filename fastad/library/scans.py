@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -78,7 +78,9 @@ def accumulate(
     if (working := _working_value(ufunc, "accumulate", array, axis, dtype, out)) is None:
         return NotImplemented
     rule = _ON_BOOLS.get(ufunc) or RULES[ufunc]
-    result = scan(*working, rule) if isinstance(rule, Elementwise) else _in_turn(rule, *working)
+    # Of the complex scans only a sum is one of each part.
+    is_native = isinstance(rule, Elementwise) and (working[0].dtype.kind != "c" or rule is ew.add)
+    result = scan(*working, cast(Elementwise, rule)) if is_native else _in_turn(rule, *working)
     return deliver(Tracer(result), out, "unsafe")
 
 

@@ -23,4 +23,4 @@ def sinc(x: Any) -> Any:
     square, series = t * t, _SERIES[-1]
     for coefficient in reversed(_SERIES[:-1]):
         series = series * square + coefficient
-    return choose(square < 1, series, np.sin(t) / t, t.dtype)
+    return choose(abs(square) < 1, series, np.sin(t) / t, t.dtype)

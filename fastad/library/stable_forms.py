@@ -66,7 +66,11 @@ def _one_plus(x: Value, y: Value, sign: int) -> Value | None:
         term = Product(other_sign).take_in(other, True, _saturates)
         if len(term.above) == 1 and not term.below and _saturates(term.above[0]):
             outer = one_sign * int(number(one))
-            result = _complement(term.above[0], is_subtracted=term.sign != outer)
+            (factor,), is_subtracted = term.above, term.sign != outer
+            if outer < 0 and not is_subtracted and _is_exp(factor):
+                # With the sign outside, products and logarithms recognise the sum.
+                return ew.negative(ew.add(1, factor))
+            result = _complement(factor, is_subtracted)
             return result and (result if outer > 0 else negated(result))
     return None
 
@@ -231,6 +235,10 @@ def _log(x: Value) -> Value | None:
             term = _log_of_positive(factor)
             total = ew.negative(term) if total is None else ew.subtract(total, term)
         return total
+    if made_by(x) is ew.negative and made_by(negated(x)) is ew.expm1:
+        # Far below zero, 1 - exp(t) rounds to 1, however it is computed.
+        (t,) = operands(negated(x))
+        return _as("log1p", ew.where(ew.less(t, -1), ew.log1p(ew.negative(ew.exp(t))), ew.log(x)))
     if made_by(x) not in (ew.add, ew.subtract):
         return None
     a, b = operands(x)

@@ -210,11 +210,11 @@ def getitem(x: Tracer, key: Any) -> Tracer:
     steps, access = None, list[Any](chosen.access)
     if x.steps is not None:
         steps = tuple(0 if k is None else x.steps[k] * access[k].step for k in chosen.sources)
-    view = x.view(Sliced(chosen.access), selected_shape(chosen.access), steps)
+    view = x.through(Sliced(chosen.access), selected_shape(chosen.access), steps)
     return (
         view
         if view.extents == chosen.shape
-        else view.view(Reshaped(chosen.shape), chosen.shape, steps)
+        else view.through(Reshaped(chosen.shape), chosen.shape, steps)
     )
 
 

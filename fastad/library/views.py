@@ -94,7 +94,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 def _reshaped(x: Tracer, target: Shape, copy: bool | None) -> Tracer:
     is_view, steps = _reshaped_steps(x, target)
     if is_view and not copy:
-        return x.view(Reshaped(target), target, steps)
+        return x.through(Reshaped(target), target, steps)
     if copy is False and is_view is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     result = fresh(shapes.reshape(x.value, target))
@@ -129,7 +129,7 @@ def _in_reading_order(x: Tracer, order: str | None) -> Tracer:
 def ravel(a: Any, order: str | None = "C") -> Tracer:
     x = ascontiguousarray(_in_reading_order(asarray(a), order))
     shape = (extents.product(x.extents),)
-    return x.view(Reshaped(shape), shape, (1,))
+    return x.through(Reshaped(shape), shape, (1,))
 
 
 @method("flatten")
@@ -146,7 +146,7 @@ def transpose(a: Any, axes: Any = None) -> Tracer:
     if x.kind is Kind.NUMPY_SCALAR:
         return Tracer(x.value)
     steps = x.steps and tuple(x.steps[axis] for axis in order)
-    return x.view(Permuted(order), tuple(x.extents[axis] for axis in order), steps)
+    return x.through(Permuted(order), tuple(x.extents[axis] for axis in order), steps)
 
 
 @method("transpose")

@@ -31,7 +31,7 @@ def _windows(x: Tracer, axis: int, width: Extent) -> Tracer:
         )
 
     steps = x.steps and (*x.steps, x.steps[axis])
-    return x.view(ReadOnly(read), (*with_extent(x.extents, axis, shape[0]), width), steps)
+    return x.through(ReadOnly(read), (*with_extent(x.extents, axis, shape[0]), width), steps)
 
 
 @replaces(np.lib.stride_tricks.sliding_window_view)

@@ -1,9 +1,11 @@
 import cmath
 import itertools
+import math
 
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.linalg
 
 import fastad
 from fastad.library import unusual_types
@@ -142,8 +144,88 @@ def test_each_function_differentiates(name):
     check_derivatives(FUNCTIONS[name], Z)
 
 
+def with_gaps(z):
+    return np.where(np.eye(4) > 0, complex(1, np.nan), z)
+
+
+def hermitian(z):
+    """The other triangle, and the imaginary part of the diagonal, must be ignored."""
+    return z @ z.conj().T + np.eye(4) + 1j * np.triu(z.real)
+
+
+def through_a_view(z):
+    z.view(float)[0, 1::2] *= 3
+    return z + z.real.repeat(2, axis=1).view(complex)
+
+
+# These are only interpreted, as the compiler sees nothing in them that it does not see above.
+COMPOSED = {
+    "any all count_nonzero": lambda z: z * np.count_nonzero(z) * z.any() * np.all(z),
+    "isclose allclose array_equal": lambda z: (
+        z * np.isclose(z, z.T) * np.allclose(z, z) * np.array_equal(z, z)
+    ),
+    "average": lambda z: np.average(z, 0, z[0]),
+    "correlate": lambda z: np.correlate(z[0, :2], z[1], "same"),
+    "cov": lambda z: np.cov(z, W.real),
+    "cumprod": lambda z: z.cumprod(axis=1) + np.divide.accumulate(z),
+    "cumulative_sum cumulative_prod": lambda z: np.cumulative_sum(np.cumulative_prod(z[0])),
+    "ediff1d gradient": lambda z: np.ediff1d(np.gradient(z[0])),
+    "linspace sinc": lambda z: np.sinc(np.linspace(z[0, 0], z[1, 1], 4)),
+    "matvec": lambda z: np.matvec(z, V) + np.vecmat(z[0], z) + np.linalg.vecdot(z, W),
+    "nansum nanprod nanmean": lambda z: sum(
+        f(with_gaps(z), 0) for f in (np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd)
+    ),
+    "nancumsum nancumprod": lambda z: (
+        np.nancumsum(with_gaps(z), 0) + np.nancumprod(with_gaps(z), 1)
+    ),
+    "matrix_norm vector_norm": lambda z: (
+        np.linalg.matrix_norm(z) + np.linalg.vector_norm(z, ord=3) + scipy.linalg.norm(z[0])
+    ),
+    "roots": lambda z: np.roots(z[0]),
+    "parts": lambda z: np.round(z, 1) + np.nan_to_num(with_gaps(z)),
+    "interp": lambda z: np.interp(z[1].real, [-1, 0, 0.5, 1], z[0], right=1j),
+    "det": lambda z: np.linalg.det(np.stack([z, z * W])) + scipy.linalg.det(z),
+    "slogdet": lambda z: np.stack(np.linalg.slogdet(z)),
+    "cholesky": lambda z: np.linalg.cholesky(hermitian(z)) + scipy.linalg.cholesky(hermitian(z).T),
+    "pinv": lambda z: np.linalg.pinv(z[:3]),
+    "scipy": lambda z: scipy.linalg.expm(z) + scipy.linalg.inv(z) + scipy.linalg.solve(W.real, z),
+    "python numbers": lambda z: z.item(3) * math.prod(z[0].tolist()) + np.vectorize(cmath.exp)(z),
+    "view": lambda z: through_a_view(z.copy()),
+    "positional lengths": lambda z: scipy.fft.fftn(z, 3, 0),
+}
+
+
+@pytest.mark.parametrize("names", COMPOSED)
+def test_each_composed_function_differentiates(names):
+    if not all(hasattr(np, name) for name in names.split() if name in ("matvec", "cumulative_sum")):
+        pytest.skip("this version of NumPy lacks it")
+    check_derivatives(COMPOSED[names], Z)
+
+
 def test_every_function_that_is_trusted_with_complex_numbers_has_a_case():
-    assert FUNCTIONS.keys() >= unusual_types._ALGEBRAIC
+    assert {*FUNCTIONS, *" ".join(COMPOSED).split()} >= unusual_types._ALGEBRAIC
+
+
+@pytest.mark.parametrize("f", [np.linalg.eigvalsh, np.linalg.svdvals])
+def test_spectra_have_first_derivatives(f):
+    loss = lambda z: f(z) @ V.real
+    with fastad.disable_jit():
+        value, gradient = fastad.value_and_grad(loss)(Z)
+    assert_close(value, loss(Z))
+    np.testing.assert_allclose(np.vdot(gradient, W).real, slope(loss, Z, W), rtol=1e-7)
+
+
+def test_a_singular_determinant_has_a_value_and_refuses_a_derivative():
+    f, singular = lambda z: np.linalg.det(z).real, np.array([[1j, 2j], [2, 4]])
+    with fastad.disable_jit():
+        assert fastad.jit(f)(singular) == 0
+        with pytest.raises(np.linalg.LinAlgError, match="ingular"):
+            fastad.grad(f)(singular)
+
+
+def test_a_view_of_other_bits_is_called_back():
+    with fastad.disable_jit():
+        assert_close(fastad.jit(lambda z: z.view(np.int64))(Z), Z.view(np.int64))
 
 
 def test_compiled_values_and_gradients_match_the_interpreter():
@@ -157,7 +239,7 @@ def test_compiled_values_and_gradients_match_the_interpreter():
     assert_close(f(Z), expected, ulps=4096)
 
 
-@pytest.mark.parametrize("f", [np.sort, np.max, np.cumprod, np.linalg.det, np.round])
+@pytest.mark.parametrize("f", [np.sort, np.max, np.median, np.corrcoef])
 def test_other_functions_give_numpys_value_and_refuse_a_derivative(f):
     assert_close(fastad.jit(f)(Z), f(Z))
     with pytest.raises(fastad.UnsupportedError, match="no derivative"):

@@ -1,8 +1,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.special
 
 import fastad
+from oracle import leaves
 
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
 rng = np.random.default_rng(0)
@@ -44,8 +46,9 @@ def test_reductions_and_products_are_computed_in_float32(half):
     wide = x.astype(np.float32)
     results = fastad.jit(lambda x: (x.sum(axis=0), np.mean(x), x.T @ x, np.var(x), x.max()))(x)
     expected = wide.sum(axis=0), wide.mean(), wide.T @ wide, wide.var(), wide.max()
-    for got, wanted in zip(results, expected, strict=True):
-        assert got.dtype == half
+    dtypes = half, half, (x.T @ x).dtype, half, half
+    for got, wanted, dtype in zip(results, expected, dtypes, strict=True):
+        assert got.dtype == dtype
         np.testing.assert_allclose(got.astype(float), wanted, rtol=float(ml_dtypes.finfo(half).eps))
 
 
@@ -78,6 +81,42 @@ def test_a_half_scalar_is_an_argument_and_can_be_printed(half, capsys):
     assert capsys.readouterr().out == f"{half.type(0.25)!s}\n"
 
 
-def test_a_write_that_would_go_to_a_float32_copy_is_refused(half):
-    with pytest.raises(fastad.UnsupportedError, match="half type"):
-        fastad.jit(lambda x: x.sort())(np.ones(3, half))
+def sorted_in_place(x):
+    x.sort()
+    np.maximum.at(x, [0, 0], x[::-1][:2].copy())
+    return x
+
+
+def summed_into(x, dtype):
+    out = np.zeros(4, dtype)
+    return np.sum(x, 0, out=out) is out, out
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        sorted_in_place,
+        lambda x: (summed_into(x, x.dtype), summed_into(x, np.float32)),
+        lambda x: (np.sum(x, 0, np.float32), x.astype(np.float32).sum(0, x.dtype)),
+        lambda x: (np.add.reduce(x), np.multiply.accumulate(x), np.nextafter.reduce(x)),
+        lambda x: (x @ x, np.dot(x, x), np.clip(x, -x[0, 0], x[0, 0]), np.gradient(x)),
+        lambda x: (np.nan_to_num(x / x.dtype.type(0)), np.linalg.norm(x[0] * (np.arange(4) < 1))),
+        lambda x: scipy.special.softmax(x - x),
+    ],
+)
+def test_writes_and_dtypes_are_numpys(half, f):
+    # Small whole numbers, so that no sum or product is rounded.
+    x = np.array([[3, -1, 2, 1], [1, 2, -2, 3], [-3, 1, 1, 2], [2, 2, -1, 1]]).astype(half)
+    with fastad.disable_jit(), np.errstate(all="ignore"):
+        for got, wanted in zip(leaves(fastad.jit(f)(x.copy())), leaves(f(x.copy())), strict=True):
+            assert_identical(got, wanted)
+
+
+def test_a_factorisation_follows_numpy(half):
+    f, a = lambda a: np.linalg.inv(a), (2 * np.eye(2)).astype(half)
+    with fastad.disable_jit():
+        if half == np.float16:
+            with pytest.raises(TypeError, match="unsupported in linalg"):
+                fastad.jit(f)(a)
+        else:
+            np.testing.assert_array_equal(fastad.jit(f)(a), f(a), strict=True)

@@ -215,3 +215,23 @@ def test_bad_input_raises_what_pandas_raises(f, error):
     for function in (f, fastad.jit(f)):
         with pytest.raises(error):
             function(S)
+
+
+def test_ufuncs_divide_integers_by_zero_as_pandas_does():
+    counts = pd.Series([3, 0, -2])
+    check_like_pandas(
+        lambda s: (np.floor_divide(s, 0), np.floor_divide(4, s), np.mod(s, 0)), counts
+    )
+    check_like_pandas(lambda s: (np.divmod(s, 0), divmod(4, s), np.negative(s > 0)), counts)
+
+
+@pytest.mark.parametrize("bounds", [(0.0, 1.5), (1.5, 0.0), (np.nan, 1.5), (1.5, np.nan)])
+def test_clip_takes_traced_bounds_that_cross_or_are_missing(bounds):
+    f, p = (
+        lambda p: (HOLES.clip(p[0], p[1]) ** 2).sum() + np.clip(S * p[2], 2, 1).sum(),
+        np.array([*bounds, 0.9]),
+    )
+    with fastad.disable_jit():
+        value, gradient = fastad.value_and_grad(f)(p)
+    assert_same(value, f(p))
+    np.testing.assert_allclose(gradient, [slope(f, p, v) for v in np.eye(3)], atol=1e-8)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.library.linalg.arguments import in_double, replaces_real
 from fastad.library.operands import as_array, as_dtype, held_constant, same_extent
@@ -33,7 +34,7 @@ def _weights(given: Any, name: str, x: Tracer) -> Any:
     return weights
 
 
-@replaces_real(np.cov)
+@replaces(np.cov)
 def cov(
     m: Any,
     y: Any = None,
@@ -48,6 +49,8 @@ def cov(
     if ddof is None:
         ddof = 0 if bias else 1
     check(as_array(ddof % 1 == 0).value, ValueError, "ddof must be integer")
+    if dtype is None:
+        dtype = np.result_type(*(as_array(z).dtype for z in (m, y) if z is not None), np.float64)
     dtype = as_dtype(dtype)
     x = _variables(m, "m", dtype)
     # NumPy's versions differ on whether a single row is one variable or one observation.
@@ -65,7 +68,7 @@ def cov(
     centred = (x - np.average(x, 1, weights, keepdims=True)).astype(dtype)
     total = x.shape[1] if weights is None else np.sum(weights)
     freedom = total - ddof * (1 if trust is None else np.sum(weights * trust) / total)
-    products = centred @ (centred if weights is None else centred * weights).T
+    products = centred @ (centred if weights is None else centred * weights).T.conj()
     scaled = products * (1 / np.maximum(Tracer(in_double(freedom)), 0))
     return np.squeeze(scaled.astype(products.dtype))
 

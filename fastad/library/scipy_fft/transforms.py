@@ -10,15 +10,26 @@ from fastad.capture.table import FUNCTIONS, replaces
 from fastad.library.fourier import variants
 
 
+def _as_sequence(option: Any) -> Any:
+    """SciPy takes one integer for a sequence of one."""
+    return option if option is None or np.iterable(option) else [option]
+
+
 def _with_hints(function: Callable[..., Any], is_many: bool) -> Callable[..., Any]:
     def call(
-        x: Any, *args: Any, overwrite_x: Any = False, workers: Any = None, **options: Any
+        x: Any,
+        *args: Any,
+        overwrite_x: Any = False,
+        workers: Any = None,
+        plan: Any = None,
+        **options: Any,
     ) -> Any:
-        for name in {"s", "axes"} & options.keys() if is_many else ():
-            # SciPy takes one integer for a sequence of one.
-            is_single = options[name] is not None and not np.iterable(options[name])
-            options[name] = [options[name]] if is_single else options[name]
-        return NotImplemented if "plan" in options else function(x, *args[:3], **options)
+        if plan is not None:
+            return NotImplemented
+        if not is_many:
+            return function(x, *args[:3], **options)
+        options |= {name: _as_sequence(options[name]) for name in {"s", "axes"} & options.keys()}
+        return function(x, *map(_as_sequence, args[:2]), *args[2:3], **options)
 
     return call
 

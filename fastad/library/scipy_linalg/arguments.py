@@ -15,7 +15,7 @@ from fastad.primitives.effects import check
 
 def checked(x: Any, check_finite: Any) -> Tracer:
     array = as_array(x)
-    if check_finite and array.dtype.kind == "f":
+    if check_finite and array.dtype.kind in "fc":
         check(ew.isfinite(array.value), ValueError, "array must not contain infs or NaNs")
     return array
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from fastad.capture.table import replaces
 from fastad.capture.tracer import Kind, Tracer, length
 from fastad.ir import FLOAT, Value
 from fastad.library.linalg import least_squares, norms
@@ -140,15 +141,17 @@ def _scaled_norm(x: Tracer) -> Tracer:
     return (norms.norm(wide * factor) / factor).astype(x.dtype)
 
 
-@replaces_real(scipy.linalg.norm)
+@replaces(scipy.linalg.norm)
 def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True
 ) -> Tracer:
     x = checked(a, check_finite)
-    if x.dtype.kind == "f" and axis is None and not keepdims and 0 not in x.extents:
+    if x.dtype.kind in "fc" and axis is None and not keepdims and 0 not in x.extents:
         # These are the cases that SciPy hands to BLAS or LAPACK, which return Python floats.
         if x.ndim == 1 and (ord is None or ord == 2):
-            return Tracer(in_double(_scaled_norm(x)), Kind.PYTHON_SCALAR)
+            return Tracer(
+                in_double(_scaled_norm(abs(x) if x.dtype.kind == "c" else x)), Kind.PYTHON_SCALAR
+            )
         if x.ndim == 2 and ord in (1, np.inf):
             return Tracer(in_double(norms.norm(x, ord)), Kind.PYTHON_SCALAR)
     return norms.norm(x, ord, axis, keepdims)
