@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,9 @@ from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import ArrayType, Value, bind_all
 from fastad.primitives.effects import CALLBACK
+
+# These return nothing, so tracing need not call them.
+_REPORTS = re.compile(r"(warnings\.)?warn|logging\.(\w+\.)?(debug|info|warning|error|critical|log)")
 
 
 def _delay(callback: PythonCall, template: Template, types: Sequence[ArrayType]) -> list[Value]:
@@ -69,7 +73,10 @@ def call_back(
     pure: bool = False,
 ) -> Any:
     """Make a call on each run. It is also made now, to learn the form of its result."""
-    trace, template = current(), Template((function, tuple(args), kwargs), exact=True)
+    trace = current()
+    if trace.sites and _REPORTS.fullmatch(name) and not may_catch(Warning()):
+        return call_later(name, function, args, kwargs)
+    template = Template((function, tuple(args), kwargs), exact=True)
     if trace.sites and not may_catch(ValueError()) and (draw := rehearsed(template)) is not None:
         return _draw(name, template, draw)
     if (remembers or "rand" in name) and (drawing := trace.drawing.intersection(trace.sites)):

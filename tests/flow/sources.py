@@ -82,6 +82,14 @@ STATEMENTS = {
         "V = cells[I]",
     ],
     "rows": ["rows.append(R)", "rows.append(A.copy())", "rows.append(A)", "rows.append(R)"],
+    "kept rows": [
+        "rows.append(A)",
+        "rows += [A for _ in x]",
+        "N = rows[-1] if rows else R",
+        "V = rows[0][I] if rows else 0.1",
+        "A[I] = E",
+        "N = R",
+    ],
     "objects": [
         "state.push(E)",
         "state.row[I] = E",

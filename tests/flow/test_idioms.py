@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import logging
 import math
 import random
 import warnings
@@ -16,6 +17,7 @@ import fastad
 from oracle import assert_same, check, plain
 
 IDIOMS = []
+LOG = logging.getLogger("model")
 Point = collections.namedtuple("Point", "position speed")
 
 
@@ -450,6 +452,27 @@ def progress_reports(x):
         total += item
         if t % 50 == 0:
             print(f"step {t}: {total:.3f}")
+    return total
+
+
+@idiom
+def appended_records(x):
+    log = []
+    for t, item in enumerate(x):
+        log.append({"time": t, "tank": Tank(item)})
+    return np.array([record["time"] * record["tank"].level for record in log]), log[-1]["time"]
+
+
+@idiom
+def complaints(x):
+    total = 0.0
+    for item in x:
+        if item > 5:
+            warnings.warn("too large", stacklevel=1)
+        elif item > 0:
+            logging.debug("item %s", item)
+            LOG.debug(f"total {total}")
+        total += item
     return total
 
 

@@ -420,6 +420,66 @@ def counter_in_bytes(x):
     return float(tally[0])
 
 
+@pitfall
+def same_list_appended_each_time(x):
+    row, table = [0.0, 1.0], []
+    for item in x:
+        row[0] = item
+        table.append(row)
+    return np.array(table)
+
+
+@pitfall
+def same_dict_appended_each_time(x):
+    record, table = {"item": 0.0}, []
+    for item in x:
+        record["item"] = item
+        table.append((record, 1.0))
+    return sum(each["item"] for each, _ in table)
+
+
+@pitfall
+def record_changed_through_its_list(x):
+    table = [({"item": item}, 1.0) for item in x]
+    table[3][0]["item"] = 7.0
+    return sum(each["item"] for each, _ in table)
+
+
+@pitfall
+def array_in_nested_lists_changes_later(x):
+    u = x[:2].copy()
+    table = [[u for _ in x] for _ in x]
+    u += 1
+    return np.array(table)
+
+
+@pitfall
+def appended_array_changes_after_the_loop(x):
+    u, states = x.copy(), []
+    for _ in x:
+        states.append(u)
+    u += 1
+    return np.array(states)
+
+
+@pitfall
+def last_state_changes_after_the_loop(x):
+    u, states = x.copy(), []
+    for item in x:
+        u = u + item
+        states.append(u)
+    u[0] = 0.0
+    return np.array(states)
+
+
+@pitfall
+def item_read_before_its_array_changes(x):
+    u = x.copy()
+    first = [u for _ in x][0]  # noqa: RUF015
+    u += 1
+    return first
+
+
 def points():
     signs = np.array([[1] * 12, [-1] * 12, [1, -1] * 6, [-1, 1] * 6])
     return np.random.default_rng(0).uniform(0.1, 1, (4, 12)) * signs

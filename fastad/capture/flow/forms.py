@@ -5,7 +5,6 @@ A form takes any of those values apart into IR values, and builds a like one fro
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -131,16 +130,30 @@ class Tree(Form):
             (own_state(new) if isinstance(new, Mirror) else vars(new)).update(built)
         if not self.is_new:
             current().rebuilt[id(new)] = new, site
+            reason = f"it rebinds a name to a {type(new).__name__} that then changes"
             for each in [new, *self.originals]:
-                before = children_of(each) or {}
-                current().watches.append(functools.partial(_check_unchanged, each, before, site))
+                _watch(each, site, reason)
         return new
 
 
-def _check_unchanged(node: Any, before: dict[Any, Any], site: Site) -> None:
-    after = children_of(node) or {}
-    if list(map(id, before.values())) != list(map(id, after.values())):
-        current().give_up([site], f"it rebinds a name to a {type(node).__name__} that then changes")
+def _watch(node: Any, site: Site, reason: str) -> None:
+    before = children_of(node) or {}
+
+    def check() -> None:
+        after = children_of(node) or {}
+        if list(map(id, before.values())) != list(map(id, after.values())):
+            current().give_up([site], reason)
+
+    current().watches.append(check)
+
+
+def forbid_changes(node: Any, site: Site, reason: str) -> None:
+    """Give up at the end of the trace if any list, dict or object in a value has changed."""
+    children = None if isinstance(node, Tracer) else children_of(node)
+    if children is not None and not isinstance(node, tuple):
+        _watch(node, site, reason)
+    for child in (children or {}).values():
+        forbid_changes(child, site, reason)
 
 
 def children_of(node: Any) -> dict[Any, Any] | None:

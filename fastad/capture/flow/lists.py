@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastad.capture.flow.forms import Form, Joiner, Leaf, Parts, Tree, is_number
+from fastad.capture.flow.forms import Form, Joiner, Leaf, Parts, Tree, forbid_changes, is_number
 from fastad.capture.flow.heap import Absent, Unjoinable
 from fastad.capture.sites import Site
 from fastad.capture.storage import Storage
@@ -26,6 +26,9 @@ from fastad.ir.types import is_static, static
 from fastad.primitives.elementwise import cast
 from fastad.primitives.indexing import concatenate, stack
 from fastad.primitives.shape import reshape, zeros_like
+
+_USED_AS_OBJECTS = "a list that it fills is later used as Python objects"
+_ITEM_CHANGES = "an object changes after it is put in a list"
 
 
 class Edge:
@@ -74,25 +77,24 @@ class Run:
         return self._columns
 
     def refuse(self) -> NoReturn:
-        current().give_up([self.site], "a list that it fills is later used as Python objects")
+        current().give_up([self.site], _USED_AS_OBJECTS)
 
     def check_holder(self, items: Sequence[Any]) -> None:
         """Get ready to be read as a part of this list."""
 
     def note_items(self, storages: Sequence[Storage | None]) -> None:
         for storage in filter(None, storages):
-            self.witness.doubt(storage, self.site)
+            for each in [storage, *storage.doubts, *storage.twins]:
+                self.witness.doubt(each, self.site)
 
     def _guarded(self, values: Sequence[Value]) -> Any:
         parts = Parts()
         item = self.form.build(iter(values), parts, self.site)
         for storage in filter(None, parts.storages):
             storage.on_first_write = self.refuse
-        if not isinstance(item, Tracer | tuple):
-            before = list(map(id, item)) if isinstance(item, list) else None
-            if before is None:
-                self.refuse()
-            current().watches.append(lambda: before == list(map(id, item)) or self.refuse())
+            for other in [self.witness, *self.witness.doubts]:
+                storage.doubt(other, self.site)
+        forbid_changes(item, self.site, _USED_AS_OBJECTS)
         return item
 
     def item(self, index: Any) -> Any:
@@ -122,6 +124,7 @@ class Run:
     def _updated(self, index: Any, item: Any) -> list[Value]:
         parts, columns = Parts(), [Tracer(column) for column in self.columns]
         self.form.take_apart(item, parts)
+        forbid_changes(item, self.site, _ITEM_CHANGES)
         self.note_items(parts.storages)
         for column, value in zip(columns, parts.values, strict=True):
             column[index] = Tracer(value)
@@ -225,6 +228,7 @@ def gathered(items: Sequence[Any], site: Site, form: Form | None = None) -> Run:
         rows = [Parts() for _ in plain]
         for item, row in zip(plain, rows, strict=True):
             form.take_apart(item, row)
+            forbid_changes(item, site, _ITEM_CHANGES)
             storages += row.storages
         blocks.append([stack(values) for values in zip(*(row.values for row in rows), strict=True)])
     first, *others = (concatenate(values, 0) for values in zip(*blocks, strict=True))
@@ -289,7 +293,9 @@ class Listed(Form):
         if isinstance(value, Absent):
             parts.values += map(zeros_like, self.types)
         else:
-            parts.values += gathered(value, self.site, self.item).columns
+            run = gathered(value, self.site, self.item)
+            parts.values += run.columns
+            current().watches.append(run.witness.check)
 
     def build(self, supply: Iterator[Value], parts: Parts, site: Site) -> Any:
         columns = [next(supply) for _ in self.item.types]

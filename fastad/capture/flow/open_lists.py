@@ -40,8 +40,10 @@ class OpenRun(Run):
 
     def absorb(self, items: Sequence[Any]) -> Form:
         """Return the form that would hold these items as well as the earlier ones."""
-        self.samples += samples_in(pieces(items))
-        return form_of(self.samples)
+        form = form_of(self.samples + samples_in(pieces(items)))
+        # The items themselves may change, or be put back as they were.
+        self.samples = [sample_of(form, self.site)]
+        return form
 
     def open(self, form: Form) -> None:
         """Move the list's items into new buffers."""
@@ -71,7 +73,7 @@ class OpenRun(Run):
     def _append(self, items: list[Any]) -> list[Value]:
         run = gathered(items, self.site, self.form) if items else None
         if run is not None:
-            self.note_items(list(run.witness.doubts))
+            self.note_items([run.witness])
             for buffer, column in zip(self._columns, run.columns, strict=True):
                 rows = Span(self.count, run.count) if run.count != 1 else self.count
                 new = column if run.count != 1 else _only_row(column)
