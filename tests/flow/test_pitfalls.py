@@ -480,6 +480,23 @@ def item_read_before_its_array_changes(x):
     return first
 
 
+@pitfall
+def arrays_that_become_one_in_a_loop(x):
+    u, v, total = x.copy(), -x, 0.0
+    for _ in x:
+        total += 0.5 if u is v else 0.1
+        v = u
+    return total
+
+
+@pitfall
+def none_appended_later(x):
+    items = [2 * item for item in x]
+    for item in x:
+        items.append(item if item > 0 else None)
+    return sum(item for item in items if item is not None)
+
+
 def points():
     signs = np.array([[1] * 12, [-1] * 12, [1, -1] * 6, [-1, 1] * 6])
     return np.random.default_rng(0).uniform(0.1, 1, (4, 12)) * signs

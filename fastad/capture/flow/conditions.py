@@ -12,6 +12,7 @@ from fastad.capture.flow import lists
 from fastad.capture.flow.forms import is_number
 from fastad.capture.flow.ranges import TracedRange
 from fastad.capture.mirrors import OutsideList, OutsideSet, original_of
+from fastad.capture.sites import Site
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import BOOL, Value
@@ -69,6 +70,15 @@ def contains(item: Any, container: Any) -> Any:
     return item in lists.plain(container)
 
 
+def _choosers(a: Tracer, b: Tracer) -> list[Site]:
+    """The regions on which it may depend whether two arrays are one."""
+    if site := a.storage.doubts.get(b.storage):
+        return [site]
+    # What a loop's variables may share is known only once its body has been traced.
+    arrays = [x.storage.unchecked for x in (a, b) if a.kind is b.kind is Kind.ARRAY]
+    return [site for array in arrays for site in current().loops_behind(array)]
+
+
 def identical(a: Any, b: Any) -> Any:
     """Evaluate `a is b`, and guard the answer where both come from outside."""
     trace = active.trace
@@ -83,8 +93,8 @@ def identical(a: Any, b: Any) -> Any:
             trace.give_up([a.presence.site], "a value that may be None is compared by `is`")
         if isinstance(b, bool) and a.python_type is bool:
             return truth(a) if b else negation(a)
-        if isinstance(b, Tracer) and (site := a.storage.doubts.get(b.storage)):
-            trace.give_up([site], "it chooses among arrays, which are then compared by `is`")
+        if isinstance(b, Tracer) and (choosers := _choosers(a, b)):
+            trace.give_up(choosers, "it chooses among arrays, which are then compared by `is`")
     sites = [trace.rebuilt[id(x)][1] for x in (a, b) if id(x) in trace.rebuilt]
     if sites and type(a) is type(b):
         trace.give_up(sites, "it chooses among objects, which are then compared by `is`")

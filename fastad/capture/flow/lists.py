@@ -217,6 +217,8 @@ def gathered(items: Sequence[Any], site: Site, form: Form | None = None) -> Run:
     for is_run, group in itertools.groupby(parts, lambda x: isinstance(x, Run)):
         if is_run:
             for run in group:
+                if len(run.form.types) != len(form.types):
+                    raise Unjoinable("only some items of a list may be None")
                 pairs = zip(run.columns, form.types, strict=True)
                 blocks.append([cast(column, each.dtype) for column, each in pairs])
                 storages.append(run.witness)
