@@ -148,7 +148,7 @@ def average(
         total = as_array(length(count_along(x.extents, as_axes(axis, x.ndim))))
     else:
         aligned = _aligned_weights(as_array(weights), x, axis)
-        dtype = np.result_type(x.dtype, aligned.dtype, *([] if x.dtype.kind == "f" else [FLOAT]))
+        dtype = np.result_type(x.dtype, aligned.dtype, *([] if x.value.is_float else [FLOAT]))
         weights = Tracer(ew.cast(aligned, dtype))
         total = reductions.sum(weights, axis, keepdims=keepdims)
         message = "Weights sum to zero, can't be normalized"

@@ -64,7 +64,8 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any =
     x, y, relative, absolute = map(as_array, (a, b, rtol, atol))
     # An integer's absolute value can wrap.
     is_weak = y.kind is Kind.PYTHON_SCALAR
-    y = Tracer(value_as(y, FLOAT if is_weak else result_type(y, 1.0)), y.kind)
+    dtype = np.result_type(y.dtype, FLOAT) if is_weak else result_type(y, 1.0)
+    y = Tracer(value_as(y, dtype), y.kind)
     near = np.less_equal(abs(x - y), absolute + relative * abs(y))
     result = (near & np.isfinite(y)) | (x == y)
     return result | (np.isnan(x) & np.isnan(y)) if equal_nan else result

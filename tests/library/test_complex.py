@@ -134,6 +134,9 @@ FUNCTIONS = {
     "where": lambda z: np.where(z.real > 0, np.sqrt(z), 1j),
     "moving": lambda z: np.concatenate([np.roll(z, 1).ravel(), np.tril(z)[[0, 0, 3], 1], [1j]]),
     "casts": lambda z: complex(z[0, 0].real, z[1, 1]) * z.real.astype(complex),
+    "cumprod": lambda z: z.cumprod(axis=1) + np.divide.accumulate(z),
+    "roots": lambda z: np.roots(z[0]),
+    "det": lambda z: np.linalg.det(np.stack([z, z * W])) + scipy.linalg.det(z),
     "writes": with_writes,
     "loop": with_a_loop,
 }
@@ -162,12 +165,11 @@ def through_a_view(z):
 COMPOSED = {
     "any all count_nonzero": lambda z: z * np.count_nonzero(z) * z.any() * np.all(z),
     "isclose allclose array_equal": lambda z: (
-        z * np.isclose(z, z.T) * np.allclose(z, z) * np.array_equal(z, z)
+        z * np.isclose(z, 1j, atol=1) * np.allclose(z, z) * np.array_equal(z, z)
     ),
     "average": lambda z: np.average(z, 0, z[0]),
     "correlate": lambda z: np.correlate(z[0, :2], z[1], "same"),
     "cov": lambda z: np.cov(z, W.real),
-    "cumprod": lambda z: z.cumprod(axis=1) + np.divide.accumulate(z),
     "cumulative_sum cumulative_prod": lambda z: np.cumulative_sum(np.cumulative_prod(z[0])),
     "ediff1d gradient": lambda z: np.ediff1d(np.gradient(z[0])),
     "linspace sinc": lambda z: np.sinc(np.linspace(z[0, 0], z[1, 1], 4)),
@@ -181,10 +183,8 @@ COMPOSED = {
     "matrix_norm vector_norm": lambda z: (
         np.linalg.matrix_norm(z) + np.linalg.vector_norm(z, ord=3) + scipy.linalg.norm(z[0])
     ),
-    "roots": lambda z: np.roots(z[0]),
     "parts": lambda z: np.round(z, 1) + np.nan_to_num(with_gaps(z)),
     "interp": lambda z: np.interp(z[1].real, [-1, 0, 0.5, 1], z[0], right=1j),
-    "det": lambda z: np.linalg.det(np.stack([z, z * W])) + scipy.linalg.det(z),
     "slogdet": lambda z: np.stack(np.linalg.slogdet(z)),
     "cholesky": lambda z: np.linalg.cholesky(hermitian(z)) + scipy.linalg.cholesky(hermitian(z).T),
     "pinv": lambda z: np.linalg.pinv(z[:3]),
@@ -200,6 +200,14 @@ def test_each_composed_function_differentiates(names):
     if not all(hasattr(np, name) for name in names.split() if name in ("matvec", "cumulative_sum")):
         pytest.skip("this version of NumPy lacks it")
     check_derivatives(COMPOSED[names], Z)
+
+
+def test_complex64_is_not_widened():
+    def f(z):
+        return np.average(z, 0, z[0]), np.linalg.slogdet(z), np.roots(z[0]), scipy.linalg.expm(z)
+
+    with fastad.disable_jit():
+        assert_close(fastad.jit(f)(Z.astype(np.complex64)), f(Z.astype(np.complex64)))
 
 
 def test_every_function_that_is_trusted_with_complex_numbers_has_a_case():
