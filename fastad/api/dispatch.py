@@ -19,6 +19,7 @@ from fastad.capture.runs import Journal, Run, closing_contexts, running
 from fastad.compiler import pipeline
 from fastad.errors import LoopChanged, PathChanged, PerformanceWarning, UnsupportedError
 from fastad.ir.interpreter import interpret, interpreting
+from fastad_kernels.cpu import native, support
 
 TRACES_PER_FUNCTION = 64
 FUNCTIONS = 2048
@@ -194,15 +195,16 @@ class CacheInfo(NamedTuple):
 
 def cache_info() -> CacheInfo:
     """Return how often this process has traced and compiled."""
-    return CacheInfo(_trace_count, pipeline.compile_count(), disk_hits=0)
+    return CacheInfo(_trace_count, native.counts["compiles"], native.counts["disk_hits"])
 
 
 def clear_cache() -> None:
-    """Forget every trace and all compiled code, and reset the counts."""
+    """Forget every trace, free idle working memory and reset the counts. The disk cache stays."""
     global _trace_count
     with _lock:
         for family in _families.values():
             family.drop()
         _families.clear()
         _trace_count = 0
-    pipeline.forget_compiled_code()
+    native.reset_counts()
+    support.free_workspaces()

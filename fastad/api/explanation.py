@@ -146,7 +146,7 @@ class Explanation:
     `loops`, `calls` and `temporaries` list what runs and what is kept in memory, and `rewrites`
     the formulas that were made stable. `ir` and `kernel` are the program as text, before and after
     fusion, in forms that may change between releases. `temporary_bytes` is the working memory of
-    one call, but for arrays sized at run time.
+    one call on one thread, but for arrays sized at run time.
     """
 
     def __init__(self, fused: pipeline.Fused, rewrites: Iterable[tuple[str, Location]]) -> None:
@@ -158,9 +158,8 @@ class Explanation:
         self.loops = [step for step in self._steps if isinstance(step, Loop)]
         self.calls = [step for step in self._steps if isinstance(step, Call)]
         self.temporaries = list(_temporaries(kernel, fused.obstacles))
-        storage = pipeline.prepare(kernel).storage
+        self.temporary_bytes = pipeline.prepare(kernel).working_bytes
         self.kernel = kernel_printer.show(kernel)
-        self.temporary_bytes = storage.arena_bytes + sum(x.bytes for x in storage.stack if x.axes)
 
     def to_dot(self) -> str:
         """Return the flow of data between loops and calls, in Graphviz's language."""

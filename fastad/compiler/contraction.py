@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from fastad.compiler.alignment import Slicing, slicings
+from fastad_kernels.slices import Slicing, slicings
 from fastad_kernels.expressions import Array
 from fastad_kernels.language import For, Statement, uses, walk
 

@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fastad.compiler.alignment import Sharing
+from fastad_kernels.slices import Sharing
 from fastad.compiler.ordering import Ordering
 from fastad.compiler.stages import Stage
 from fastad_kernels.expressions import SHORT, Affine, Array, Substitution, Variable, estimate

@@ -10,5 +10,6 @@ class Options(NamedTuple):
     fuse: bool = True
     contract: bool = True
     vectorise: bool = True
+    threads: bool = True
     # The size of a vector register, if not the host's.
     vector_bytes: int | None = None

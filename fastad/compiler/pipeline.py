@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,13 +21,11 @@ from fastad.compiler.simplify import simplify, strip
 from fastad.compiler.stored_types import as_stored, from_stored
 from fastad.ir import Block, Value
 from fastad.ir.types import is_half, is_static, static
-from fastad_kernels.cpu.native import compile_count, forget_compiled_code, vector_bytes
+from fastad_kernels.cpu.native import vector_bytes
 from fastad_kernels.cpu.runtime import Executable
 from fastad_kernels.cpu.schedule import schedule
 from fastad_kernels.expressions import Array
 from fastad_kernels.language import Kernel
-
-__all__ = ["Fused", "compile_count", "compile_program", "forget_compiled_code", "fuse", "prepare"]
 
 # A temporary this large, and this many times all that the caller holds, is worth recomputing.
 HUGE_BYTES, HUGE_RATIO = 4 << 20, 16
@@ -89,16 +87,19 @@ def fuse(program: Block, options: Options = Options()) -> Fused:  # noqa: B008
 def prepare(kernel: Kernel, options: Options = Options()) -> Executable:  # noqa: B008
     """Schedule a kernel for this CPU, changing it in place, and emit its LLVM text."""
     if options.vectorise:
-        schedule(kernel, options.vector_bytes or vector_bytes())
+        schedule(kernel, options.vector_bytes or vector_bytes(), options.threads)
     return Executable(kernel)
 
 
 def compile_program(
     program: Block,
     options: Options = Options(),  # noqa: B008
+    scalars: Collection[int] = (),
 ) -> Callable[..., Sequence[np.ndarray]]:
-    call = prepare(fuse(program, options).kernel, options).load()
+    """Outputs with no axes may come back as NumPy scalars, if their positions are in `scalars`."""
+    executable = prepare(fuse(program, options).kernel, options)
     inputs, outputs = ([x.dtype for x in values] for values in (program.inputs, program.outputs))
     if not any(dtype.kind == "c" or is_half(dtype) for dtype in inputs + outputs):
-        return call
-    return lambda *arrays: list(map(from_stored, call(*map(as_stored, arrays, inputs)), outputs))
+        return executable.load(scalars)
+    call = executable.load()
+    return lambda *arrays: tuple(map(from_stored, call(*map(as_stored, arrays, inputs)), outputs))

@@ -178,6 +178,17 @@ class If(Statement):
 
 
 @dataclass(eq=False)
+class Group(Statement):
+    """Statements that a device's schedule runs in a way of its own, as one step."""
+
+    body: list[Statement]
+
+    @property
+    def bodies(self) -> Sequence[list[Statement]]:
+        return [self.body]
+
+
+@dataclass(eq=False)
 class Reserve(Statement):
     """Make room for an array whose size is found at run time, keeping what it holds."""
 

@@ -12,7 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from fastad_kernels.expressions import Array
-from fastad_kernels.language import For, Kernel, Reserve, Statement, own_uses
+from fastad_kernels.language import For, Group, Reserve, Statement, own_uses
 
 ALIGNMENT = 64
 # Threads on macOS have 512 KiB of stack.
@@ -30,11 +30,14 @@ class Slot:
 class Storage:
     stack: list[Array] = field(default_factory=list)
     slots: dict[Array, Slot] = field(default_factory=dict)
-    reserved: list[Array] = field(default_factory=list)
 
     @property
     def arena_bytes(self) -> int:
         return sum(slot.bytes for slot in set(self.slots.values()))
+
+    @property
+    def bytes(self) -> int:
+        return self.arena_bytes + sum(array.bytes for array in self.stack if array.axes)
 
 
 @dataclass(eq=False)
@@ -60,7 +63,8 @@ def _lifetimes(body: list[Statement]) -> dict[Array, tuple[_Place, _Place]]:
                 paths.setdefault(use.array, [path, path])[1] = path
             for inner in statement.bodies:
                 # The iterations of a parallel loop fill an array between them.
-                visit(inner, path, is_whole or (isinstance(statement, For) and statement.parallel))
+                is_parallel = isinstance(statement, For) and statement.parallel
+                visit(inner, path, is_whole or is_parallel or isinstance(statement, Group))
             place.end = next(clock)
 
     visit(body, (), False)
@@ -71,20 +75,17 @@ def _lifetimes(body: list[Statement]) -> dict[Array, tuple[_Place, _Place]]:
     return lifetimes
 
 
-def plan_storage(kernel: Kernel) -> Storage:
-    """Place every temporary, and add the `Reserve` statements that this calls for."""
-    given = {*kernel.inputs, *kernel.constants}
-    given.update(array for array, shape in kernel.outputs if shape is not None)
+def plan_storage(body: list[Statement], given: set[Array]) -> Storage:
+    """Place every array but the given ones, and add the `Reserve` statements that this needs."""
     storage, stack_left = Storage(), STACK_BYTES
     slots: list[Slot] = []
     reserves: dict[Statement, list[Statement]] = defaultdict(list)
     bodies = {}
-    lifetimes = sorted(_lifetimes(kernel.body).items(), key=lambda item: item[1][0].start)
+    lifetimes = sorted(_lifetimes(body).items(), key=lambda item: item[1][0].start)
     for array, (first, last) in lifetimes:
         if array in given:
             continue
         if array.growable or not array.is_static:
-            storage.reserved.append(array)
             if not array.growable:
                 reserves[first.statement].append(Reserve(array, lines=frozenset([array.origin])))
                 bodies[id(first.body)] = first.body
@@ -96,8 +97,8 @@ def plan_storage(kernel: Kernel) -> Storage:
         else:
             slot = storage.slots[array] = _take_slot(slots, array.bytes, first.start)
             slot.free_from = last.end
-    for body in bodies.values():
-        body[:] = [each for statement in body for each in (*reserves[statement], statement)]
+    for inner in bodies.values():
+        inner[:] = [each for statement in inner for each in (*reserves[statement], statement)]
     return storage
 
 

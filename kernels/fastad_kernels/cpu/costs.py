@@ -18,7 +18,7 @@ from fastad_kernels.expressions import (
     estimate,
     nodes,
 )
-from fastad_kernels.language import For, Statement, Store, leaves
+from fastad_kernels.language import For, Statement, Store, While, leaves
 
 # What a loop may keep per lane, and still work from the first and from the second cache level.
 HOT_BYTES = 32 * 1024
@@ -83,6 +83,17 @@ def unrolled_size(loop: For) -> float:
     simple = [statement for statement in loop.body if not isinstance(statement, For)]
     inner = sum(unrolled_size(statement) for statement in loop.body if isinstance(statement, For))
     return -(-length // (loop.step * loop.lanes)) * (code_size(simple) + inner)
+
+
+def most_work(statement: Statement) -> float:
+    """A bound on the instructions that a statement runs, whatever the length of the data."""
+    if not statement.bodies:
+        return code_size([statement])
+    count: float = math.inf if isinstance(statement, While) else 1
+    if isinstance(statement, For):
+        extent = statement.variable.extent
+        count = extent.offset if extent.is_short else math.inf
+    return count and count * (1 + sum(most_work(x) for body in statement.bodies for x in body))
 
 
 class VectorCost:

@@ -13,8 +13,11 @@ from llvmlite import ir
 
 from fastad_kernels import arithmetic, language
 from fastad_kernels.cpu import costs, messages
-from fastad_kernels.cpu.frame import BYTE, STATUS, WORD, Frame
-from fastad_kernels.cpu.memory import POINTER, Elements, across_lanes, first_lanes, sequence
+from fastad_kernels.cpu.assembly import WORD
+from fastad_kernels.cpu.chunk_frame import ChunkFrame, Handover
+from fastad_kernels.cpu.chunks import Chunks
+from fastad_kernels.cpu.frame import BYTE, STATUS, Frame
+from fastad_kernels.cpu.memory import Elements, across_lanes, first_lanes, sequence
 from fastad_kernels.emitter import COMBINE, Emitter
 from fastad_kernels.expressions import (
     BOOL,
@@ -46,6 +49,13 @@ from fastad_kernels.vector import Vector, llvm_type
 LARGEST_UNROLLED = 160
 # What a library call counts as, towards the next look for Ctrl-C.
 ROUTINE_WORK = 1 << 20
+
+
+def _is_long(statement: Statement) -> bool:
+    """Whether it is a parallel loop over a long axis itself, and not over blocks of one."""
+    if not isinstance(statement, For):
+        return False
+    return statement.parallel and statement.step == 1 and not statement.variable.extent.is_short
 
 
 class CpuEmitter(Emitter):
@@ -140,8 +150,7 @@ class CpuEmitter(Emitter):
 
     def loop(self, loop: For) -> None:
         start, stop = self.value(loop.start), self.value(loop.stop)
-        is_long = not loop.variable.extent.is_short
-        if self.repeats and is_long and loop.parallel and loop.step == 1 and self.lanes == 1:
+        if _is_long(loop) and (self.repeats or isinstance(self.frame, ChunkFrame)):
             self.frame.spend((stop - start).value)
         if loop.lanes > 1:
             self._vector_loop(loop, start, stop)
@@ -154,6 +163,15 @@ class CpuEmitter(Emitter):
         edge = self.count(start, stop, loop.step, body)
         if loop.parallel:
             self._settle(edge, loop)
+
+    def iterate(self, loop: For, variable: Variable, index: Vector) -> None:
+        """A nest of long loops may take any length of time, however little data it has."""
+        is_deep = _is_long(loop) and any(map(_is_long, language.walk(loop.body)))
+        if is_deep:
+            self.frame.poll()
+        self.repeats += is_deep
+        super().iterate(loop, variable, index)
+        self.repeats -= is_deep
 
     def allow_interrupt(self, work: int) -> None:
         self.frame.spend(WORD(work))
@@ -208,6 +226,8 @@ class CpuEmitter(Emitter):
                     words.append(self.builder.ptrtoint(self.frame.base(array), WORD))
                     words += [self.value(extent).value for extent in array.shape]
                 self.frame.request(messages.call_handler(statement), words)
+            case Chunks():
+                Handover(self, statement).emit()
             case language.MatrixProduct():
                 self._routine(_gemm(statement))
             case language.Routine():
@@ -234,8 +254,7 @@ class CpuEmitter(Emitter):
                 )
             addresses.append(self.frame.local(value.type))
             self.builder.store(value, addresses[-1])
-        signature = ir.FunctionType(ir.VoidType(), [POINTER] * len(addresses))
-        self.frame.call(routine.name, signature, *addresses)
+        self.frame.call(routine.name, ir.VoidType(), *addresses)
 
 
 def _gemm(product: language.MatrixProduct) -> Routine:

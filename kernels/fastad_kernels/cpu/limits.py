@@ -1,4 +1,4 @@
-"""How much more memory this process can use.
+"""How many cores, and how much more memory, this process can use.
 
 Linux grants any request and kills the process when it touches too much, so a large request is
 held against what is free. Other systems refuse the request themselves, or swap.
@@ -6,7 +6,9 @@ held against what is free. Other systems refuse the request themselves, or swap.
 
 from __future__ import annotations
 
+import contextlib
 import math
+import os
 from pathlib import Path
 
 _GROUP = Path("/sys/fs/cgroup")
@@ -42,3 +44,14 @@ def available_bytes() -> float:
         except (OSError, ValueError, KeyError):
             continue
     return min(left)
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or fewer if its container's quota is less."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError, ZeroDivisionError):
+            quota, period = (int(x) for name in names for x in (_GROUP / name).read_text().split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores

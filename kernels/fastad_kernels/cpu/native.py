@@ -1,114 +1,116 @@
-"""Compiles the text of a kernel with Numba, once for each distinct text."""
+"""Compiles and links LLVM text with Numba's code generator, once for each distinct text.
+
+Numba's typing and its dispatchers are left out: a kernel needs neither, and loading them would
+double the time to a first result.
+"""
 
 from __future__ import annotations
 
 import functools
 import hashlib
-import threading
-from collections import OrderedDict
-from collections.abc import Callable
+import os
+from collections import Counter
 from typing import Any
 
+import llvmlite
 import numba
-from llvmlite import binding, ir
-from numba.core import cgutils, registry, types
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from llvmlite import binding
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
 
-from fastad_kernels.cpu.frame import INTERRUPTED, NAME, STATUS, WORD
+from fastad_kernels import disk_cache
 
-KERNELS_KEPT = 4096
-# An ndarray's data pointer follows its object header, as `PyArray_DATA` has it.
-_DATA_OFFSET = object.__basicsize__
+# Part of each key. Change it with the layout of an entry, or with how text is optimised.
+FORMAT = 1
 
-Native = Callable[[tuple], int]
+# The engine keeps machine code for the life of the process, so its addresses stay good.
+_addresses: dict[str, dict[str, int]] = {}
+_seen: set[str] = set()
+counts: Counter[str] = Counter()
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit LLVM in the middle of another thread's compile.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
-class _Arrays(types.Type):
-    """A tuple of arrays that the caller has already checked. Numba passes it on untouched."""
+class _Library(JITCodeLibrary):
+    """Numba would optimise three times over, and try to vectorise what is vectors already."""
 
-    def __init__(self) -> None:
-        super().__init__("fastad_arrays")
+    level = 2
+
+    def _optimize_functions(self, module: binding.ModuleRef) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        options = binding.create_pipeline_tuning_options(speed_level=self.level)
+        options.loop_vectorization = options.slp_vectorization = False
+        builder = binding.create_pass_builder(self.codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
-register_model(_Arrays)(models.OpaqueModel)
-unbox(_Arrays)(lambda kind, arrays, context: NativeValue(arrays))
+@functools.cache
+def _codegen() -> Any:
+    with global_compiler_lock:
+        return JITCPUCodegen("fastad")
 
 
 @functools.cache
 def vector_bytes() -> int:
     """The width of the vector registers that Numba will compile for."""
-    features = registry.cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    features = _codegen().magic_tuple()[2].split(",")
     return 64 if "+avx512vl" in features else 32 if "+avx" in features else 16
 
 
-def _dispatcher(text: str, digest: str) -> Any:
-    symbol = f"{NAME}_{digest}"
-
-    def call_kernel(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        module = binding.parse_assembly(text)
-        module.get_function(NAME).name = symbol
-        module.triple = builder.module.triple
-        module.data_layout = builder.module.data_layout
-        context.active_code_library.add_llvm_module(module)
-
-        python, pointer = context.get_python_api(builder), cgutils.voidptr_t
-        count = python.tuple_size(arguments[0])
-        item_type = ir.FunctionType(python.pyobj, [python.pyobj, count.type])
-        get_item = cgutils.get_or_insert_function(builder.module, item_type, "PyTuple_GetItem")
-        data = builder.alloca(pointer, count)
-        with cgutils.for_range(builder, count) as step:
-            array = builder.bitcast(builder.call(get_item, [arguments[0], step.index]), pointer)
-            cell = builder.bitcast(builder.gep(array, [WORD(_DATA_OFFSET)]), pointer.as_pointer())
-            builder.store(builder.load(cell), builder.gep(data, [step.index]))
-        kernel = ir.Function(builder.module, ir.FunctionType(STATUS, [data.type]), symbol)
-        thread = python.save_thread()
-        status = builder.call(kernel, [data])
-        python.restore_thread(thread)
-        with builder.if_then(builder.icmp_signed("==", status, STATUS(INTERRUPTED)), likely=False):
-            context.call_conv.return_exc(builder)
-        return status
-
-    @intrinsic
-    def kernel(typing: Any, arrays: Any) -> Any:
-        return types.int32(arrays), call_kernel
-
-    def run(arrays: Any) -> Any:
-        return kernel(arrays)
-
-    # Numba's own switch for turning it off would leave an intrinsic that Python cannot call.
-    options = {"nopython": True, "no_cfunc_wrapper": True, "_nrt": False}
-    dispatcher = numba.core.registry.CPUDispatcher(run, targetoptions=options)
-    dispatcher.compile(types.int32(_Arrays()))
-    return dispatcher
+def build(text: str, key: str, level: int = 2) -> Any:
+    """Return a finished library, in which each public function's name ends with the key."""
+    with global_compiler_lock:
+        library, module = _Library(_codegen(), key), binding.parse_assembly(text)
+        module.triple, module.data_layout = binding.get_process_triple(), str(_codegen().target_data)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == binding.Linkage.external:
+                function.name += key
+        library.level = level
+        library.enable_object_caching()
+        library.add_llvm_module(module)
+        library.finalize()
+    return library
 
 
-_lock = threading.RLock()
-_compiled: OrderedDict[str, Any] = OrderedDict()
-_compile_count = 0
+def _from_disk(key: str) -> Any:
+    if (stored := disk_cache.load(key)) is None:
+        return None
+    end = 8 + int.from_bytes(stored[:8], "little")
+    return _codegen().unserialize_library((key, "object", (stored[8:end], stored[end:])))
 
 
-def compile_text(text: str) -> tuple[Native, Any]:
-    """Return the function, which takes a tuple of arrays, and an object that keeps it alive."""
-    global _compile_count
-    digest = hashlib.sha256(text.encode()).hexdigest()[:32]
-    with _lock:
-        if digest not in _compiled:
-            _compiled[digest] = _dispatcher(text, digest)
-            _compile_count += 1
-        _compiled.move_to_end(digest)
-        dispatcher = _compiled[digest]
-        if len(_compiled) > KERNELS_KEPT:
-            _compiled.popitem(last=False)
-    (result,) = dispatcher.overloads.values()
-    return result.entry_point, result
+def _to_disk(key: str, library: Any) -> None:
+    code, bitcode = library.serialize_using_object_code()[2]
+    disk_cache.store(key, len(code).to_bytes(8, "little") + code + bitcode)
 
 
-def compile_count() -> int:
-    return _compile_count
+def compile_text(text: str, names: list[str], is_kernel: bool = True) -> dict[str, int]:
+    """Return the addresses of some functions of a module. Only kernels are counted."""
+    versions = FORMAT, numba.__version__, llvmlite.__version__, _codegen().magic_tuple()
+    key = hashlib.sha256(f"{versions}{text}".encode()).hexdigest()[:40]
+    with global_compiler_lock:
+        source = "disk_hits"
+        if key not in _addresses:
+            if (library := _from_disk(key)) is None:
+                library, source = build(text, key, 2 if is_kernel else 0), "compiles"
+                _to_disk(key, library)
+            _addresses[key] = {name: library.get_pointer_to_function(name + key) for name in names}
+        if is_kernel and key not in _seen:
+            _seen.add(key)
+            counts[source] += 1
+    return _addresses[key]
 
 
-def forget_compiled_code() -> None:
-    global _compile_count
-    with _lock:
-        _compiled.clear()
-        _compile_count = 0
+def reset_counts() -> None:
+    """Code that was loaded before counts as found in the cache, the next time it is needed."""
+    with global_compiler_lock:
+        _seen.clear()
+        counts.clear()

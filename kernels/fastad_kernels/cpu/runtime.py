@@ -1,21 +1,20 @@
-"""A kernel as a Python function: one native call, with results allocated around it."""
+"""A kernel as a Python function: one native call, which also allocates the results."""
 
 from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastad_kernels.cpu import native
+from fastad_kernels.cpu import launcher, native, support
+from fastad_kernels.cpu.chunks import find_privates
 from fastad_kernels.cpu.emitter import CpuEmitter
-from fastad_kernels.cpu.frame import SERVED, Frame, Handler
+from fastad_kernels.cpu.frame import NAME, SERVED, Handler, KernelFrame, Unit
 from fastad_kernels.language import Call, Kernel
 from fastad_kernels.storage import plan_storage
-
-_Service = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.c_void_p)
 
 
 class _Mailbox(threading.local):
@@ -32,97 +31,83 @@ def _deliver(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
     _mailbox.results = [array.copy() for array in inputs]
 
 
-def _collect() -> list[np.ndarray]:
-    results, _mailbox.results = _mailbox.results, []
-    return results
+class _Service:
+    """Runs a kernel's handlers for it. Calling this raises what the last of them raised."""
 
+    def __init__(self, handlers: Sequence[Handler]) -> None:
+        def serve(request: int, message: int) -> int:
+            try:
+                handlers[request](message)
+            except BaseException as error:
+                _mailbox.error = error
+                return 0
+            return SERVED
 
-def _raise() -> None:
-    error, _mailbox.error = _mailbox.error, None
-    try:
-        # With no error on record, a signal arrived before the handler could begin.
-        raise KeyboardInterrupt if error is None else error
-    finally:
-        del error
+        self._native = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.c_void_p)(serve)
+        self.address = ctypes.cast(self._native, ctypes.c_void_p).value
 
-
-def _service(handlers: Sequence[Handler]) -> Any:
-    def serve(request: int, message: int) -> int:
+    def __call__(self) -> None:
+        error, _mailbox.error = _mailbox.error, None
         try:
-            handlers[request](message)
-        except BaseException as error:
-            _mailbox.error = error
-            return 0
-        return SERVED
-
-    return _Service(serve)
-
-
-def _routine_address(name: str) -> int:
-    from numba.extending import get_cython_function_address
-    from scipy.linalg import cython_blas  # Slow to import, and most programs never need it.
-
-    library = "blas" if name in cython_blas.__pyx_capi__ else "lapack"
-    return get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+            # With no error on record, a signal arrived before the handler could begin.
+            raise KeyboardInterrupt if error is None else error
+        finally:
+            del error
 
 
 class Executable:
-    """A scheduled kernel and its LLVM text. Machine code is made only on `load`."""
+    """A scheduled kernel and its LLVM text. Machine code is made only on `load`.
+
+    `working_bytes` is what a call holds on one thread, but for arrays that are sized at run time.
+    """
 
     def __init__(self, kernel: Kernel) -> None:
         late = [array for array, shape in kernel.outputs if shape is None]
         if late:
             kernel.body.append(Call("deliver", _deliver, late, []))
-        self.kernel, self.storage = kernel, plan_storage(kernel)
         early = [array for array, shape in kernel.outputs if shape is not None]
-        frame = Frame([*kernel.inputs, *kernel.constants, *early], self.storage)
+        arguments = [*kernel.inputs, *kernel.constants, *early]
+        storage = plan_storage(kernel.body, {*arguments, *find_privates(kernel.body, arguments)})
+        self.kernel, self._unit = kernel, Unit()
+        frame = KernelFrame(self._unit, arguments, storage)
         CpuEmitter(frame).run(kernel.body)
-        self.text, self._words, self._handlers = frame.finish(), frame.table, frame.handlers
+        self.text = frame.finish()
+        self.working_bytes = storage.bytes + self._unit.largest_chunk_bytes
 
-    def _table(self, service: Any) -> np.ndarray:
-        table = np.zeros(len(self._words), np.uint64)
-        for position, word in enumerate(self._words):
-            if word == "service":
-                table[position] = ctypes.cast(service, ctypes.c_void_p).value or 0
-            elif isinstance(word, str):
-                table[position] = _routine_address(word)
+    def _table(self, service: _Service) -> np.ndarray:
+        table = np.zeros(len(self._unit.table), np.uint64)
+        for position, word in enumerate(self._unit.table):
+            if isinstance(word, str):
+                table[position] = service.address if word == "service" else support.address(word)
             else:
                 table[position : position + 1].view(word.dtype)[0] = word
         return table
 
-    def load(self) -> Callable[..., Sequence[np.ndarray]]:
+    def load(self, scalars: Collection[int] = ()) -> Callable[..., Sequence[Any]]:
         """Return a function from the inputs to fresh outputs.
 
-        Array inputs must be aligned and in C order, with the kernel's dtypes and shapes.
+        Array inputs must be aligned and in C order, with the kernel's dtypes and shapes. Outputs
+        with no axes come back as NumPy scalars if their positions are in `scalars`.
         """
-        run, owner = native.compile_text(self.text)
-        service = _service(self._handlers) if self._handlers else None
-        names: dict[str, Any] = {
-            "run": run,
-            "table": self._table(service),
-            "kept": (owner, service),
-        }
-        names |= {"empty": np.empty, "array": np.asarray, "fail": _raise, "collect": _collect}
-        lines, passed, results, late = [], ["table"], [], []
-        for k, array in enumerate(self.kernel.inputs):
-            names[f"input_type{k}"] = array.dtype
-            passed.append(f"x{k}" if array.shape else f"array(x{k}, input_type{k})")
-        for k, values in enumerate(self.kernel.constants.values()):
-            names[f"constant{k}"] = values
-            passed.append(f"constant{k}")
-        for k, (array, shape) in enumerate(self.kernel.outputs):
-            results.append(f"y{k}")
-            if shape is None:
-                late.append(f"y{k}")
-            else:
-                names[f"output_type{k}"] = array.dtype
-                lines.append(f"y{k} = empty({shape}, output_type{k})")
-                passed.append(f"y{k}")
-        lines.append(f"if run(({', '.join(passed)},)): fail()")
-        if late:
-            lines.append(f"{', '.join(late)}, = collect()")
-        lines.append(f"return [{', '.join(results)}]")
-        parameters = ", ".join(f"x{k}" for k in range(len(self.kernel.inputs)))
-        source = "\n    ".join([f"def call({parameters}):", *lines])
-        exec(compile(source, "<fastad kernel>", "exec"), names)
-        return names["call"]
+        kernel, service = self.kernel, _Service(self._unit.handlers)
+        run = launcher.launcher(
+            support.address("launch"),
+            native.compile_text(self.text, [NAME])[NAME],
+            self._table(service),
+            [None if array.shape else array.dtype for array in kernel.inputs],
+            list(kernel.constants.values()),
+            [
+                launcher.Result(array.dtype, shape, not shape and k in scalars)
+                for k, (array, shape) in enumerate(kernel.outputs)
+                if shape is not None
+            ],
+            service,
+        )
+        is_late = [shape is None for _, shape in kernel.outputs]
+
+        def with_late_results(*inputs: Any) -> list[np.ndarray]:
+            sources = iter(run(*inputs)), iter(_mailbox.results)
+            _mailbox.results = []
+            return [next(sources[late]) for late in is_late]
+
+        return with_late_results if any(is_late) else run

@@ -13,12 +13,13 @@ parallel i                          parallel t by 64
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from fastad_kernels import arithmetic
-from fastad_kernels.cpu import costs, packing, sums
+from fastad_kernels.cpu import chunks, costs, packing, sums
 from fastad_kernels.cpu.overlaps import split_overlaps
 from fastad_kernels.expressions import Affine, Array, Axis, Variable, affine, compute
 from fastad_kernels.language import For, Kernel, Statement, leaves, nest, uses, walk
@@ -50,6 +51,21 @@ class _Scheduler:
     def __init__(self, vector_bytes: int) -> None:
         self.vector_bytes = vector_bytes
         self.plans: dict[For, _Plan] = {}
+
+    def share_out(self, body: list[Statement], everywhere: Counter[Array]) -> None:
+        """Cut the outermost loops that threads can share into chunks."""
+        for position, statement in enumerate(body):
+            cut = None
+            if isinstance(statement, For):
+                is_wide = statement.parallel and any(self.plan(statement, ()).along)
+                # One with a short extent would have a single vector to give each chunk.
+                if not (is_wide and statement.variable.extent.is_short):
+                    cut = chunks.cut(statement, everywhere, 2 * costs.MOST_LANES if is_wide else 1)
+            if cut is not None:
+                body[position] = cut
+            elif not (isinstance(statement, For) and statement.parallel):
+                for inner in statement.bodies:
+                    self.share_out(inner, everywhere)
 
     def body(self, body: list[Statement], outer: tuple[Variable, ...] = ()) -> list[Statement]:
         scheduled: list[Statement] = []
@@ -212,6 +228,10 @@ class _Scheduler:
         )
 
 
-def schedule(kernel: Kernel, vector_bytes: int) -> None:
+def schedule(kernel: Kernel, vector_bytes: int, threads: bool) -> None:
     """Rewrite the kernel for a CPU whose vector registers have this size."""
-    kernel.body = _Scheduler(vector_bytes).body(kernel.body)
+    scheduler = _Scheduler(vector_bytes)
+    if threads:
+        given = [*kernel.inputs, *(array for array, _ in kernel.outputs)]
+        scheduler.share_out(kernel.body, chunks.use_counts(kernel.body, given))
+    kernel.body = scheduler.body(kernel.body)

@@ -1,0 +1,226 @@
+"""Cuts a loop whose iterations are independent into chunks, for threads to share.
+
+parallel i < n                 chunks of [first, stop), each with a total of its own
+  total add= f(i)      ->        parallel i from first to stop: total add= f(i)
+
+The cuts follow from the loop's shape alone and the totals are combined in a fixed order, so the
+result has the same bits on any number of threads.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastad_kernels import arithmetic
+from fastad_kernels.cpu import costs
+from fastad_kernels.expressions import (
+    INDEX,
+    SHORT,
+    Affine,
+    Array,
+    Expr,
+    Substitution,
+    Variable,
+    affine,
+    cast,
+    compute,
+    constant,
+)
+from fastad_kernels.language import (
+    READ,
+    WRITE,
+    Call,
+    For,
+    Group,
+    MatrixProduct,
+    Routine,
+    Statement,
+    Use,
+    While,
+    uses,
+    walk,
+)
+from fastad_kernels.slices import slicings
+from fastad_kernels.vector import Vector
+
+MOST_CHUNKS = 64
+# Work is counted in scalar instructions. This much takes some tens of microseconds as vectors.
+GRAIN = 1 << 18
+# A sequential loop's instructions are not vectors, and so count as several.
+SCALAR_FACTOR = 6
+# A chunk's own totals may cost it this small a share of its work,
+WORK_PER_TOTAL = 256
+# and all chunks' together take this much memory, unless that leaves too few to share.
+TOTALS_BYTES, FEWEST_FOR_MEMORY = 4 << 20, 8
+# What a loop is taken to do if its count is not known beforehand.
+UNKNOWN_TRIPS = 16
+_FLOAT = np.dtype(np.float64)
+
+
+@dataclass(eq=False)
+class Chunks(Group):
+    """Runs `body` for each `size` iterations, with their bounds as `first` and `stop`.
+
+    Each chunk combines into its own copy of the `totals`. With two `phases`, neighbours combine
+    into the same elements, so the even chunks finish before the odd ones begin.
+    """
+
+    first: Variable
+    stop: Variable
+    size: Expr
+    totals: dict[Array, str]
+    phases: int
+    # What only the body touches, which each thread has its own of.
+    privates: set[Array] = field(default_factory=set)
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return self.first.extent, self.size
+
+
+@dataclass
+class _Sharing:
+    totals: dict[Array, str] = field(default_factory=dict)
+    # How many iterations apart two may be that combine into one element of another array.
+    reach: int = 0
+
+
+def _spread(variable: Variable, inner: Collection[Variable], found: Sequence[Use]) -> int | None:
+    """How many iterations apart two that touch one element can be, if there is a bound."""
+    by_axis = defaultdict(list)
+    for use in found:
+        for slicing in slicings(use, variable, inner):
+            by_axis[slicing.axis, slicing.step].append(slicing.start)
+    spreads = []
+    for (_, step), starts in by_axis.items():
+        gaps = [(start - starts[0]).known for start in starts]
+        if len(known := [gap for gap in gaps if gap is not None]) == len(found):
+            spreads.append((max(known) - min(known)) // abs(step))
+    return min(spreads, default=None)
+
+
+def _sharing(loop: For, everywhere: Counter[Array]) -> _Sharing | None:
+    """How the iterations meet, or None if they must run in order."""
+    statements = list(walk(loop.body))
+    if any(isinstance(each, Call | Routine | MatrixProduct) for each in statements):
+        return None
+    found = defaultdict(list)
+    for use in uses(loop.body):
+        found[use.array].append(use)
+    changed = {array for array, its in found.items() if any(use.mode != READ for use in its)}
+    inner = {each.variable for each in statements if isinstance(each, For)}
+    sharing = _Sharing()
+    for array, its in found.items():
+        if array not in changed or len(its) == everywhere[array]:
+            continue
+        # An index that the loop itself computes and stores is not the same in each iteration.
+        steady = [use._replace(indices=_steady(use, changed)) for use in its]
+        modes, spread = {use.mode for use in its}, _spread(loop.variable, inner, steady)
+        if spread == 0:
+            continue
+        if len(modes) > 1 or WRITE in modes or array.growable:
+            return None
+        if spread is not None and spread <= SHORT:
+            sharing.reach = max(sharing.reach, spread)
+        else:
+            sharing.totals[array] = modes.pop()
+    return sharing
+
+
+def _steady(use: Use, changed: set[Array]) -> tuple[Affine, ...] | None:
+    if use.indices is None:
+        return None
+    return tuple(x if changed.isdisjoint(x.arrays) else affine(0) for x in use.indices)
+
+
+def _work(body: Sequence[Statement], typical: Substitution, changed: set[Array]) -> Expr:
+    """An estimate of one pass through a body, from what is known before the loop."""
+    simple = [each for each in body if not each.bodies]
+    total: Expr = constant(costs.code_size(simple) + 2 * len(simple), _FLOAT)
+    for statement in body:
+        if not statement.bodies or getattr(statement, "rare", False):
+            continue
+        trips: Expr = constant(UNKNOWN_TRIPS if isinstance(statement, While | For) else 1, _FLOAT)
+        if isinstance(statement, For):
+            extent = typical(statement.variable.extent)
+            is_known = changed.isdisjoint(extent.arrays)
+            trips = cast(extent, _FLOAT) if is_known else trips
+            typical.done[statement.variable] = _half(extent if is_known else affine(UNKNOWN_TRIPS))
+        once = _work([each for inner in statement.bodies for each in inner], typical, changed)
+        total = compute(arithmetic.add, total, compute(arithmetic.multiply, trips, once))
+    return total
+
+
+def _half(extent: Expr) -> Expr:
+    return compute(arithmetic.right_shift, extent, constant(1, INDEX))
+
+
+def _at_most(a: Vector, b: Vector | float) -> Vector:
+    return (a < b).select(a, b)
+
+
+@functools.cache
+def _sizer(multiple: int, phases: int) -> Callable[..., Vector]:
+    def chunk_size(extent: Vector, each: Vector, total_bytes: Vector) -> Vector:
+        work = extent.astype(_FLOAT) * each
+        # The root keeps chunks both many and long.
+        count = _at_most(work / GRAIN, (work * (4 / GRAIN)).intrinsic("sqrt"))
+        count = _at_most(count, work / (total_bytes * (WORK_PER_TOTAL / 8)))
+        for_memory = TOTALS_BYTES / total_bytes
+        count = _at_most(count, (for_memory > FEWEST_FOR_MEMORY).select(for_memory, FEWEST_FOR_MEMORY))
+        count = _at_most(count, MOST_CHUNKS)
+        # A power of two shares out evenly. Clearing the fraction's bits rounds down to one.
+        count = (count.bitcast(INDEX) & (0x7FF << 52)).bitcast(_FLOAT)
+        count = ((work >= 4 * GRAIN) & (count >= 2 * phases)).select(count, 1).astype(INDEX)
+        size = (extent + count - 1).truncated_divmod(count)[0]
+        return ((size > 0).select(size, 1) + (multiple - 1)) & -multiple
+
+    return chunk_size
+
+
+def cut(loop: For, everywhere: Counter[Array], multiple: int) -> Chunks | None:
+    """Return a loop inside chunks of some multiple of iterations, if it may ever be worth it.
+
+    `everywhere` counts the uses of each array in the kernel, and once more if the caller holds it.
+    """
+    if costs.most_work(loop) * (1 if loop.parallel else SCALAR_FACTOR) < 4 * GRAIN:
+        return None
+    if (sharing := _sharing(loop, everywhere)) is None:
+        return None
+    extent, changed = loop.variable.extent, {x.array for x in uses(loop.body) if x.mode != READ}
+    each = _work(loop.body, Substitution({loop.variable: _half(extent)}), changed)
+    if not loop.parallel:
+        each = compute(arithmetic.multiply, each, constant(SCALAR_FACTOR, _FLOAT))
+    total_bytes = sum((byte_count(array) for array in sharing.totals), affine(8))
+    phases = 2 if sharing.reach else 1
+    multiple = max(multiple, 1 << max(sharing.reach - 1, 0).bit_length())
+    size = compute(_sizer(multiple, phases), extent, each, cast(total_bytes, _FLOAT), dtype=INDEX)
+    first, stop = Variable(extent), Variable(extent)
+    loop.start, loop.stop, loop.reverse = affine(first), affine(stop), False
+    return Chunks([loop], first, stop, size, sharing.totals, phases, lines=loop.lines)
+
+
+def byte_count(array: Array) -> Affine:
+    size = affine(array.dtype.itemsize)
+    for axis in array.axes:
+        size = size * axis.extent
+    return size
+
+
+def use_counts(body: list[Statement], given: Iterable[Array]) -> Counter[Array]:
+    return Counter([*given, *(use.array for use in uses(body))])
+
+
+def find_privates(body: list[Statement], given: Iterable[Array]) -> set[Array]:
+    """Note, in each statement of chunks, the arrays that nothing outside it touches."""
+    found = [each for each in walk(body) if isinstance(each, Chunks)]
+    everywhere = use_counts(body, given) if found else Counter()
+    for chunks in found:
+        inside = use_counts(chunks.body, ())
+        chunks.privates = {array for array, count in inside.items() if count == everywhere[array]}
+    return {array for chunks in found for array in chunks.privates}

@@ -1,0 +1,39 @@
+"""The native functions that all kernels share, compiled once as one module."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+
+from llvmlite import ir
+
+from fastad_kernels.cpu import launcher, native, pool, workspace
+
+_STATES = {"pool": pool.state_address, "workspace": workspace.state_address}
+
+
+@functools.cache
+def functions() -> dict[str, int]:
+    module = ir.Module()
+    names = [name for part in (launcher, pool, workspace) for name in part.write(module)]
+    return native.compile_text(str(module), names, is_kernel=False)
+
+
+def address(name: str) -> int:
+    """Find what a kernel's table names: something of ours, or a routine of BLAS or LAPACK."""
+    if name in _STATES:
+        return _STATES[name]()
+    if name in functions():
+        return functions()[name]
+    from numba.extending import get_cython_function_address
+    from scipy.linalg import cython_blas  # Slow to import, and most programs never need it.
+
+    library = "blas" if name in cython_blas.__pyx_capi__ else "lapack"
+    return get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+
+
+def free_workspaces() -> None:
+    if functions.cache_info().currsize:
+        release = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(address("workspace_release"))
+        for shelf in range(workspace.SHELVES):
+            release(address("workspace"), shelf, 0)
