@@ -21,6 +21,7 @@ from fastad.api.explanation import explain
 from fastad.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from fastad.api.mapping import vmap
 from fastad.errors import PerformanceWarning, UnsupportedError
+from fastad_kernels.cpu.pool import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
@@ -35,6 +36,7 @@ __all__ = [
     "custom_vjp",
     "disable_jit",
     "explain",
+    "get_num_threads",
     "grad",
     "hessian",
     "hvp",
@@ -45,6 +47,7 @@ __all__ = [
     "jvp",
     "linearize",
     "primitive",
+    "set_num_threads",
     "stop_gradient",
     "value_and_grad",
     "vjp",

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from fastad.api import dispatch
-from fastad.capture.guards import Path
+from fastad.capture.guards import MISFIT, Path
 from fastad.capture.trace import active, current
 from fastad.errors import PathChanged
+from fastad.ir.interpreter import interpreting
 
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -61,14 +62,14 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if active.trace is not None:
             return self._transform(*self._options, self.__wrapped__, *args, **kwargs)
-        if self._entries:
-            entry = self._entries[0]
-            found = entry.quick_guard(self, args, kwargs)
-            if found is not None:
-                try:
-                    return entry.quick_run(*found[0])
-                except PathChanged:
-                    pass
+        if not interpreting.get():
+            try:
+                for entry in self._entries or self._find_family().entries:
+                    result = entry.shortcut(self, args, kwargs)
+                    if result is not MISFIT:
+                        return result
+            except PathChanged:
+                pass
         return dispatch.call(self._find_family(), self, args, kwargs)
 
     def _find_family(self) -> dispatch.Family:

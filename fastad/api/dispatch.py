@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 import warnings
 from collections import OrderedDict
@@ -15,6 +16,7 @@ import numpy as np
 import fastad.library  # noqa: F401  (fills the replacement table)
 from fastad.api.interference import watching_inputs
 from fastad.capture.entry import Captured, capture
+from fastad.capture.guards import MISFIT
 from fastad.capture.runs import Journal, Run, closing_contexts, running
 from fastad.compiler import pipeline
 from fastad.errors import LoopChanged, PathChanged, PerformanceWarning, UnsupportedError
@@ -27,10 +29,11 @@ FUNCTIONS = 2048
 RETRACES_BEFORE_WARNING = 48
 
 _lock = threading.RLock()
+_FIRST = operator.itemgetter(0)
 
 
-def _never(function: Any, args: tuple, kwargs: dict) -> None:
-    return None
+def _never(function: Any, args: tuple, kwargs: dict) -> Any:
+    return MISFIT
 
 
 class Entry:
@@ -40,21 +43,22 @@ class Entry:
         self.captured = captured
         self.native: Callable[..., Sequence[np.ndarray]] | None = None
         # The short route, for a compiled trace that needs nothing but its arrays.
-        self.quick_guard: Callable[..., Any] = _never
+        self.shortcut: Callable[[Any, tuple, dict], Any] = _never
 
-    def quick_run(self, *arrays: Any) -> Any:
-        assert self.native is not None
-        if interpreting.get():
-            raise PathChanged
-        return self.captured.build_result(self.native(*arrays), _NO_OBJECTS)
+    def _compile(self) -> None:
+        captured, build = self.captured, self.captured.build_result
+        native = pipeline.compile_program(captured.program, scalars=captured.scalars)
+        if not captured.needs_objects:
+            finish: Any = lambda outputs: build(outputs, {})
+            finish = _FIRST if captured.is_single else None if captured.is_flat else finish
+            self.shortcut = captured.guards.shortcut(native, finish)
+        self.native = native
 
     def run(self, arrays: tuple, objects: tuple, journal: Journal, interpreted: bool) -> Any:
         captured = self.captured
         run = Run(dict(zip(captured.slots, objects, strict=True)), journal)
         if not interpreted and self.native is None:
-            self.native = pipeline.compile_program(captured.program)
-            if not captured.needs_objects:
-                self.quick_guard = captured.guard
+            self._compile()
         with running(run):
             if interpreted or self.native is None:
                 outputs: Sequence[np.ndarray] = interpret(captured.program, arrays)
@@ -63,9 +67,6 @@ class Entry:
         for slot, contents in zip(reversed(captured.written), reversed(outputs), strict=False):
             run.objects[slot][...] = contents
         return captured.build_result(outputs, run.objects)
-
-
-_NO_OBJECTS: dict[int, Any] = {}
 
 
 @dataclass(eq=False)

@@ -20,7 +20,7 @@ from fastad.capture.runs import Journal, Run, running
 from fastad.capture.sites import Restart
 from fastad.capture.templates import Builder, Template
 from fastad.capture.trace import Trace, tracing
-from fastad.capture.tracer import Tracer
+from fastad.capture.tracer import Kind, Tracer
 from fastad.capture.unrolling import warn_of_unrolling
 from fastad.errors import (
     Location,
@@ -45,8 +45,13 @@ class Captured:
     """
 
     program: Block
+    guards: guards.Guards
     guard: guards.Guard
     build_result: Builder
+    # The outputs that are scalars in the result, and whether that is one output or all in a tuple.
+    scalars: list[int]
+    is_single: bool
+    is_flat: bool
     slots: list[int]
     written: list[int]
     written_inputs: list[int]
@@ -99,7 +104,9 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         )
         mirror = lift(function, guards.FUNCTION)
         keywords = {k: lift(v, trace.guards.item(guards.KWARGS, k)) for k, v in kwargs.items()}
-        template = Template(mirror(*lift_items(args, guards.ARGS), **keywords), exact=False)
+        result = mirror(*lift_items(args, guards.ARGS), **keywords)
+        template = Template(result, exact=False)
+        is_flat = type(result) is tuple and all(map(_is_one_output, result))
         for check in trace.final_checks + trace.watches:
             check()
         if trace.list_sites and trace.has_plain_code:
@@ -111,8 +118,12 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         trace.program.outputs = template.values + [each.tracer.value for each in written]
     return Captured(
         trace.program,
+        trace.guards,
         trace.guards.compile(),
         template.build,
+        [k for k, x in enumerate(template.tracers) if x is not None and x.kind is not Kind.ARRAY],
+        _is_one_output(result),
+        is_flat and len(result) == len(template.values),
         trace.fetched_slots,
         slots,
         [each.position for each in written],
@@ -121,6 +132,10 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         user_callback_at=trace.user_callback_at,
         rewrites=list(trace.rewrites),
     )
+
+
+def _is_one_output(node: Any) -> bool:
+    return isinstance(node, Tracer) and not node.presence
 
 
 def _require_distinct(trace: Trace) -> None:

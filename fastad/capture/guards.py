@@ -3,11 +3,11 @@
 def guard(f, args, kwargs):
     try:
         v1 = f.fun
-        if not (v1.__code__ is c0): return None
+        if not (v1.__code__ is c0): return misfit
         v2 = args[0]
-        if not (type(v2) is c1 and v2.shape == c2): return None
+        if not (type(v2) is c1 and v2.shape == c2): return misfit
     except Exception:
-        return None
+        return misfit
     return (v2,), ()
 
 The user's names and values enter as constants, so they are never read as source.
@@ -16,6 +16,10 @@ The user's names and values enter as constants, so they are never read as source
 from collections.abc import Callable
 from keyword import iskeyword
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastad_kernels.cpu import launcher, support
 
 
 class Path(NamedTuple):
@@ -34,6 +38,8 @@ class Path(NamedTuple):
 FUNCTION, ARGS, KWARGS = (Path(name, (name,)) for name in ("f", "args", "kwargs"))
 
 Guard = Callable[[Any, tuple, dict], tuple[tuple, tuple] | None]
+# What a shortcut returns for a call that does not fit.
+MISFIT = object()
 
 
 class Guards:
@@ -43,6 +49,7 @@ class Guards:
         self.namespace: dict[str, Any] = {}
         self.arrays: list[str] = []
         self.objects: list[Path] = []
+        self._layouts: dict[str, tuple[Path, tuple]] = {}
         self._names: dict[int, str] = {}
         self._paths: dict[str, Path] = {}
 
@@ -73,7 +80,17 @@ class Guards:
         return Path(self.constant(value), (id(value),))
 
     def require(self, condition: str) -> None:
-        self.lines[f"if not ({condition}): return None"] = None
+        self.lines[f"if not ({condition}): return misfit"] = None
+
+    def require_layout(self, path: Path, array: np.ndarray, aligned: bool) -> None:
+        layout = type(array), array.dtype, array.shape, array.strides
+        kind, dtype, shape, strides = map(self.constant, layout)
+        condition = (
+            f"type({path}) is {kind} and {path}.shape == {shape} and {path}.strides == {strides} "
+            f"and {path}.dtype == {dtype}" + f" and {path}.flags.aligned" * aligned
+        )
+        self.require(condition)
+        self._layouts[f"if not ({condition}): return misfit"] = path, layout
 
     def require_same(self, path: Path, value: Any) -> None:
         self.require(f"{path} is {self.constant(value)}")
@@ -81,17 +98,28 @@ class Guards:
     def require_type(self, path: Path, value: Any) -> None:
         self.require(f"type({path}) is {self.constant(type(value))}")
 
+    def _function(self, lines: list[str], ending: str, names: dict[str, Any]) -> Callable[..., Any]:
+        source = ["def guard(f, args, kwargs):", "    try:", *(f"        {line}" for line in lines)]
+        source += ["    except Exception:", "        return misfit", f"    {ending}"]
+        names |= self.namespace
+        exec(compile("\n".join(source), "<fastad guard>", "exec"), names)
+        return names.pop("guard")
+
     def compile(self) -> Guard:
         arrays, objects = ("".join(f"{x}, " for x in xs) for xs in (self.arrays, self.objects))
-        source = "\n".join(
-            [
-                "def guard(f, args, kwargs):",
-                "    try:",
-                *(f"        {line}" for line in self.lines),
-                f"        return ({arrays}), ({objects})",
-                "    except Exception:",
-                "        return None",
-            ]
-        )
-        exec(compile(source, "<fastad guard>", "exec"), self.namespace)
-        return self.namespace.pop("guard")
+        lines = [*self.lines, f"return ({arrays}), ({objects})"]
+        return self._function(lines, "", {"misfit": None})
+
+    def shortcut(self, run: Callable[..., Any], finish: Callable[[Any], Any] | None) -> Callable:
+        """Return one function that guards a call and gives `finish(run(*inputs))`, or `MISFIT`."""
+        lines, names = [], {"misfit": MISFIT, "run": run, "finish": finish}
+        for number, line in enumerate(self.lines):
+            if line in self._layouts:
+                path, layout = self._layouts[line]
+                names[f"fits{number}"] = launcher.layout_test(support.address("has_layout"), *layout)
+                line = line.replace("if not (", f"if not (fits{number}({path}) or ", 1)
+            lines.append(line)
+        inputs = [x if x.isidentifier() else f"input{k}" for k, x in enumerate(self.arrays)]
+        lines += [f"{a} = {b}" for a, b in zip(inputs, self.arrays, strict=True) if a != b]
+        call = f"run({', '.join(inputs)})"
+        return self._function(lines, f"return finish({call})" if finish else f"return {call}", names)

@@ -132,10 +132,6 @@ def _packed(array: np.ndarray) -> np.ndarray:
 def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
     """Return an array as an input. Compiled code takes it with no copy if its memory is dense."""
     guards, name = trace.guards, trace.guards.constant
-    guards.require(
-        f"type({path}) is {name(type(array))} and {path}.shape == {name(array.shape)} "
-        f"and {path}.strides == {name(array.strides)} and {path}.dtype == {name(array.dtype)}"
-    )
     order = tuple(range(array.ndim))
     if not array.flags.c_contiguous:
         order = tuple(sorted(order, key=lambda axis: -abs(array.strides[axis])))
@@ -144,9 +140,9 @@ def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
         expression = f"{name(np.asarray)}({expression})"
     if order != tuple(range(array.ndim)):
         expression += f".transpose({order})"
-    if example.flags.c_contiguous and array.dtype.isnative and array.flags.aligned:
-        guards.require(f"{path}.flags.aligned")
-    else:
+    is_usable = example.flags.c_contiguous and array.dtype.isnative and array.flags.aligned
+    guards.require_layout(path, array, aligned=is_usable)
+    if not is_usable:
         example, expression = _packed(example), f"{name(_packed)}({expression})"
     tracer = _at_root(trace, trace.new_input(example, expression), Kind.ARRAY)
     if order != tuple(range(array.ndim)):

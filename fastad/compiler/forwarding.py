@@ -7,17 +7,19 @@ write buffer (put a [j] (a[j] + c))
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from fastad.ir import INDEX, Access, Extent, Span, Value
+from fastad.ir import INDEX, Access, Extent, Op, Primitive, Span, Value
 from fastad.ir.nodes import CONSTANT
-from fastad.ir.types import BufferType, index_shape
+from fastad.ir.types import BufferType, index_shape, is_static, static
 from fastad.primitives import elementwise as each
 from fastad.primitives import memory
 from fastad.primitives.indexing import PUT
+from fastad.primitives.shape import PERMUTE, RESHAPE, inverse
 
 
 def compose(make: Callable[..., Value], first: Access, second: Access) -> Access | None:
@@ -51,6 +53,37 @@ def compose(make: Callable[..., Value], first: Access, second: Access) -> Access
         else:
             return None
     return tuple(entries)
+
+
+def in_source(make: Callable[..., Value], view: Op, access: Access) -> Access | None:
+    """The access that selects the same from the operand of a transpose or a reshape, if any."""
+    spans = [axis for axis, entry in enumerate(access) if isinstance(entry, Span)]
+    if view.primitive not in (PERMUTE, RESHAPE) or index_shape(access) or len(spans) > 1:
+        return None
+    if view.primitive is PERMUTE:
+        return tuple(access[axis] for axis in inverse(view.params["order"]))
+    source, shape = view.operands[0].shape, view.result.shape
+    if not is_static(source + shape) or 0 in shape or not source or (spans and len(source) > 1):
+        return None
+
+    def apply(primitive: Primitive, *xs: Extent) -> Value:
+        return make(
+            primitive,
+            *(x if isinstance(x, Value) else make(CONSTANT, value=np.array(x, INDEX)) for x in xs),
+        )
+
+    flat: Extent = 0
+    for entry, extent in zip(access, shape, strict=True):
+        start = entry.start if isinstance(entry, Span) else entry
+        flat = apply(each.add, apply(each.multiply, flat, extent), start)
+    for axis, span in enumerate(access):
+        if isinstance(span, Span):
+            return (Span(flat, span.extent, span.step * math.prod(static(shape[axis + 1 :]))),)
+    entries: list[Extent] = []
+    for extent in source[:0:-1]:
+        entries.append(apply(each.remainder, flat, extent))
+        flat = apply(each.floor_divide, flat, extent)
+    return (flat, *reversed(entries))
 
 
 class Contents:

@@ -96,10 +96,15 @@ def compile_program(
     options: Options = Options(),  # noqa: B008
     scalars: Collection[int] = (),
 ) -> Callable[..., Sequence[np.ndarray]]:
-    """Outputs with no axes may come back as NumPy scalars, if their positions are in `scalars`."""
+    """Outputs with no axes come back as NumPy scalars if their positions are in `scalars`."""
     executable = prepare(fuse(program, options).kernel, options)
     inputs, outputs = ([x.dtype for x in values] for values in (program.inputs, program.outputs))
     if not any(dtype.kind == "c" or is_half(dtype) for dtype in inputs + outputs):
         return executable.load(scalars)
     call = executable.load()
-    return lambda *arrays: tuple(map(from_stored, call(*map(as_stored, arrays, inputs)), outputs))
+
+    def converting(*arrays: np.ndarray) -> tuple:
+        results = map(from_stored, call(*map(as_stored, arrays, inputs)), outputs)
+        return tuple(x[()] if k in scalars else x for k, x in enumerate(results))
+
+    return converting

@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from fastad.compiler.forwarding import Contents, compose
+from fastad.compiler.forwarding import Contents, compose, in_source
 from fastad.ir import Block, Copier, Op, Primitive, Value, bind_all, building, emit
 from fastad.ir.analysis import key_of, live_block_ops, written_buffers
 from fastad.ir.nodes import CONSTANT, values_in
 from fastad.ir.types import index_shape, is_static
 from fastad.primitives import memory
 from fastad.primitives.effects import WRAP_INDEX
-from fastad.primitives.indexing import TAKE
-from fastad.primitives.shape import BROADCAST, IOTA, PERMUTE, RESHAPE
+from fastad.primitives.indexing import PUT, TAKE
+from fastad.primitives.shape import BROADCAST, IOTA, PERMUTE, RESHAPE, inverse
 
 _VIEWS = (CONSTANT, BROADCAST, IOTA, PERMUTE, RESHAPE, TAKE)
 
@@ -55,6 +55,9 @@ class _Tidier(Copier):
     def make(self, primitive: Primitive, *operands: Value, **params: Any) -> Value:
         if primitive is TAKE and (part := self._narrowed(operands[0], params["access"])):
             return part
+        is_view = primitive in (PERMUTE, RESHAPE)
+        if is_view and (updated := self._written_back(primitive, operands[0], params)):
+            return updated
         key = key_of(primitive, operands, params)
         if key not in self.known:
             with building(Block()):
@@ -71,10 +74,27 @@ class _Tidier(Copier):
     def _narrowed(self, x: Value, access: Any) -> Value | None:
         if part := self.contents.take(x, access):
             return part
-        if x.op is None or x.op.primitive is not TAKE or x not in self.inner:
+        if x.op is None or x not in self.inner:
             return None
-        whole = compose(self.make, x.op.params["access"], access)
+        if x.op.primitive is TAKE:
+            whole = compose(self.make, x.op.params["access"], access)
+        else:
+            whole = in_source(self.make, x.op, access)
         return None if whole is None else self.make(TAKE, x.op.operands[0], access=whole)
+
+    def _written_back(self, primitive: Primitive, x: Value, params: Any) -> Value | None:
+        """Turn a write through a transpose or a reshape into one to the array itself."""
+        view = x.op.operands[0].op if x.op and x.op.primitive is PUT else None
+        if x.op is None or view is None or view.primitive is not primitive:
+            return None
+        source = view.operands[0]
+        if primitive is RESHAPE:
+            undoes = params["shape"] == source.shape
+        else:
+            undoes = params["order"] == inverse(view.params["order"])
+        if not undoes or (access := in_source(self.make, view, x.op.params["access"])) is None:
+            return None
+        return self.make(PUT, source, x.op.operands[1], **x.op.params | {"access": access})
 
     def _can_leave(self, op: Op) -> bool:
         """A check inside the region may be all that makes a run-time extent or index safe."""

@@ -74,8 +74,8 @@ class Emitter(ABC):
         """Reserve memory, or call a library or Python."""
 
     @abstractmethod
-    def allow_interrupt(self, work: int) -> None:
-        """Count some instructions, and now and then let the user stop the program."""
+    def allow_interrupt(self, loop: For | language.While) -> None:
+        """Count the work of one iteration, and now and then let the user stop the program."""
 
     # Expressions
 
@@ -137,10 +137,9 @@ class Emitter(ABC):
     @contextmanager
     def repeating(self, loop: For | language.While) -> Iterator[None]:
         """Begin an iteration of a sequential loop, which may go on for any length of time."""
-        inner = [each for each in language.walk([loop]) if each is not loop]
         is_brief = isinstance(loop, For) and loop.variable.extent.is_short
-        if not is_brief or any(each.bodies for each in inner):
-            self.allow_interrupt(4 * len(inner) + 1)
+        if not is_brief or any(each.bodies for body in loop.bodies for each in body):
+            self.allow_interrupt(loop)
         self.repeats += 1
         yield
         self.repeats -= 1

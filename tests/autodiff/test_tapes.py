@@ -88,6 +88,15 @@ def through_a_reshape(x):
     return np.sum(A)
 
 
+def through_rows_of_a_reshape(x):
+    y = np.repeat(x, SIDE)
+    rows = y.reshape(-1, SIDE)
+    for i in range(1, len(x)):
+        rows[i] *= np.cos(rows[i - 1][::-1])
+        rows.T[0][i] += math.sin(rows[i - 1, 2])
+    return np.sum(y)
+
+
 def inside_branches(x):
     y = x.copy()
     for i in range(1, len(x)):
@@ -140,6 +149,7 @@ STRAIGHT = [
     through_views_made_inside,
     through_a_transpose,
     through_a_reshape,
+    through_rows_of_a_reshape,
     inside_branches,
     inside_a_helper,
 ]
@@ -176,9 +186,7 @@ def tape_of(f, *args):
 
 
 @pytest.mark.parametrize("f", RECURRENCES)
-def test_ten_times_the_length_is_ten_times_the_work(f, request):
-    if f in (through_a_transpose, through_a_reshape):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="each step copies the array"))
+def test_ten_times_the_length_is_ten_times_the_work(f):
     short, long = (work_of(fastad.grad(f), data(n)) for n in (20, 200))
     assert all(long / short > 7), long / short
     assert all(long / short < 11), long / short

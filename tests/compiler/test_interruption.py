@@ -49,6 +49,18 @@ def counted(x, limit):
         x = math.cos(x)
     return x
 
+def independent(x, limit):
+    total = 0.0
+    for i in range(int(limit)):
+        total += math.cos(x * i)
+    return total
+
+def pairs(x, limit):
+    u, count = np.linspace(0, x, 3000), 0.0
+    while count < limit:
+        u, count = np.sum(np.sin(u[:, None] - u), axis=1), count + 1.0
+    return u[0]
+
 def calls_python(x, limit):
     count = 0.0
     while count < limit:
@@ -69,7 +81,7 @@ def expire(number, frame):
 
 halve = fastad.primitive(lambda x: x / 2, result_like=1.0)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-for f in (cheap, whole_arrays, matrices, nested, counted, calls_python):
+for f in (cheap, whole_arrays, matrices, nested, counted, independent, pairs, calls_python):
     compiled = fastad.jit(f)
     before = compiled(0.5, np.array(2.0))
     assert interrupted(compiled, 1e18)

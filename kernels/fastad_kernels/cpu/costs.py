@@ -96,6 +96,19 @@ def most_work(statement: Statement) -> float:
     return count and count * (1 + sum(most_work(x) for body in statement.bodies for x in body))
 
 
+def iteration_work(statement: Statement) -> int:
+    """The instructions in one pass over a statement's bodies, but for the long loops among them."""
+    work = 1
+    for inner in (each for body in statement.bodies for each in body):
+        if not inner.bodies:
+            work += code_size([inner])
+        elif not isinstance(inner, For):
+            work += iteration_work(inner)
+        elif inner.variable.extent.is_short:
+            work += -(-trips(inner.variable) // (inner.step * inner.lanes)) * iteration_work(inner)
+    return min(work, 1 << 30)
+
+
 class VectorCost:
     """The cost of statements of `loop` when its iterations are the lanes."""
 

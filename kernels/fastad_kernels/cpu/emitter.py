@@ -14,7 +14,7 @@ from llvmlite import ir
 from fastad_kernels import arithmetic, language
 from fastad_kernels.cpu import costs, messages
 from fastad_kernels.cpu.assembly import WORD
-from fastad_kernels.cpu.chunk_frame import ChunkFrame, Handover
+from fastad_kernels.cpu.chunk_frame import Handover
 from fastad_kernels.cpu.chunks import Chunks
 from fastad_kernels.cpu.frame import BYTE, STATUS, Frame
 from fastad_kernels.cpu.memory import Elements, across_lanes, first_lanes, sequence
@@ -47,15 +47,14 @@ from fastad_kernels.vector import Vector, llvm_type
 
 # Unrolling keeps small arrays in registers, and costs compile time.
 LARGEST_UNROLLED = 160
-# What a library call counts as, towards the next look for Ctrl-C.
-ROUTINE_WORK = 1 << 20
+# What a library call counts as at least, towards the next look for Ctrl-C.
+ROUTINE_WORK = 1 << 16
 
 
 def _is_long(statement: Statement) -> bool:
-    """Whether it is a parallel loop over a long axis itself, and not over blocks of one."""
     if not isinstance(statement, For):
         return False
-    return statement.parallel and statement.step == 1 and not statement.variable.extent.is_short
+    return statement.parallel and not statement.variable.extent.is_short
 
 
 class CpuEmitter(Emitter):
@@ -150,8 +149,8 @@ class CpuEmitter(Emitter):
 
     def loop(self, loop: For) -> None:
         start, stop = self.value(loop.start), self.value(loop.stop)
-        if _is_long(loop) and (self.repeats or isinstance(self.frame, ChunkFrame)):
-            self.frame.spend((stop - start).value)
+        if _is_long(loop) and loop.step == 1:
+            self.frame.spend(((stop - start) * -(-costs.iteration_work(loop) // loop.lanes)).value)
         if loop.lanes > 1:
             self._vector_loop(loop, start, stop)
             return
@@ -166,15 +165,12 @@ class CpuEmitter(Emitter):
 
     def iterate(self, loop: For, variable: Variable, index: Vector) -> None:
         """A nest of long loops may take any length of time, however little data it has."""
-        is_deep = _is_long(loop) and any(map(_is_long, language.walk(loop.body)))
-        if is_deep:
+        if _is_long(loop) and any(map(_is_long, language.walk(loop.body))):
             self.frame.poll()
-        self.repeats += is_deep
         super().iterate(loop, variable, index)
-        self.repeats -= is_deep
 
-    def allow_interrupt(self, work: int) -> None:
-        self.frame.spend(WORD(work))
+    def allow_interrupt(self, loop: For | language.While) -> None:
+        self.frame.spend(WORD(costs.iteration_work(loop)))
         self.frame.poll()
 
     def _vector_loop(self, loop: For, start: Vector, stop: Vector) -> None:
@@ -235,7 +231,12 @@ class CpuEmitter(Emitter):
 
     def _routine(self, routine: Routine) -> None:
         if self.repeats:
-            self.frame.spend(WORD(ROUTINE_WORK))
+            # The first integers that BLAS and LAPACK take are the sizes of their matrices.
+            sizes = [x for x in routine.arguments if isinstance(x, Expr) and x.dtype == INDEX]
+            work = self.literal(1)
+            for size in map(self.value, sizes[:3]):
+                work = work * (size < 4096).select(size, 4096)
+            self.frame.spend((work + ROUTINE_WORK).value)
         addresses = []
         for argument in routine.arguments:
             if isinstance(argument, Pointer):

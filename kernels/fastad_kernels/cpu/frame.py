@@ -32,7 +32,7 @@ STATUS, BYTE = ir.IntType(32), ir.IntType(8)
 SERVED = 0x600D_CA11
 FAILED = 1
 # In instructions, roughly: some tens of milliseconds.
-WORK_BETWEEN_POLLS = 1 << 25
+WORK_BETWEEN_POLLS = 1 << 26
 UNCHECKED_BYTES = 1 << 28
 # No allocation this large can succeed, and below it the arithmetic on sizes cannot overflow.
 _IMPOSSIBLE_BYTES = 2.0**60

@@ -150,10 +150,12 @@ def _builtin(address: int, words: Sequence[int], *objects: Any) -> Callable[...,
     return _new_builtin(_definition(address), (np.array(words, np.int64), *objects), None)
 
 
-def layout_test(address: int, like: np.ndarray) -> Callable[[Any], bool]:
-    """A test for aligned arrays laid out as `like`. It wants the very same dtype object."""
-    words = [id(type(like)), id(like.dtype), like.ndim, *like.shape, *like.strides]
-    return _builtin(address, words, False, True, type(like), like.dtype)
+def layout_test(
+    address: int, kind: type, dtype: np.dtype, shape: Sequence[int], strides: Sequence[int]
+) -> Callable[[Any], bool]:
+    """A test for aligned arrays with one layout. It wants the very same dtype object."""
+    words = [id(kind), id(dtype), len(shape), *shape, *strides]
+    return _builtin(address, words, False, True, kind, dtype)
 
 
 def launcher(

@@ -105,9 +105,9 @@ class Executable:
         )
         is_late = [shape is None for _, shape in kernel.outputs]
 
-        def with_late_results(*inputs: Any) -> list[np.ndarray]:
+        def with_late_results(*inputs: Any) -> tuple:
             sources = iter(run(*inputs)), iter(_mailbox.results)
             _mailbox.results = []
-            return [next(sources[late]) for late in is_late]
+            return tuple(next(sources[late]) for late in is_late)
 
         return with_late_results if any(is_late) else run
