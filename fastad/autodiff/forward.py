@@ -22,9 +22,7 @@ def jvp(
     block: Block, primals: Sequence[Value], tangents: Sequence[Tangent]
 ) -> tuple[list[Value], list[Tangent]]:
     """Emit the block's outputs and their tangents. `None` is a zero tangent."""
-    seeds = {x: t for x, t in zip(block.inputs, tangents, strict=True) if t is not None}
-    forward = _Forward(_active_values(block, list(seeds)), seeds)
-    return forward.inline(block, primals), [forward.tangents.get(y) for y in block.outputs]
+    return Forward().run(block, primals, tangents)
 
 
 def _forbids_tangents(op: Op) -> bool:
@@ -42,10 +40,13 @@ def _active_values(block: Block, seeds: list[Value]) -> set[Value]:
     return reachable(seeds, pairs) & reachable(ends, ((b, a) for a, b in pairs))
 
 
-class _Forward(Copier):
-    def __init__(self, active: set[Value], tangents: dict[Value, Value]) -> None:
-        super().__init__()
-        self.active, self.tangents = active, tangents
+class Forward(Copier):
+    def run(
+        self, block: Block, primals: Sequence[Value], tangents: Sequence[Tangent]
+    ) -> tuple[list[Value], list[Tangent]]:
+        self.tangents = {x: t for x, t in zip(block.inputs, tangents, strict=True) if t is not None}
+        self.active = _active_values(block, list(self.tangents))
+        return self.inline(block, primals), [self.tangents.get(y) for y in block.outputs]
 
     def dense(self, value: Value) -> Value:
         return self.tangents.get(value) or zeros_like(self[value])

@@ -15,8 +15,9 @@ from collections import ChainMap
 from collections.abc import Hashable, Sequence
 
 from fastad.autodiff import residuals
-from fastad.autodiff.forward import jvp
+from fastad.autodiff.preaccumulation import Enclosing, Preaccumulating
 from fastad.autodiff.residuals import Frame
+from fastad.autodiff.running_sums import with_sums_in_buffers
 from fastad.ir import INDEX, Block, Copier, Extent, Op, Value, at, building, constant, emit, walk
 from fastad.ir.analysis import dependents, key_of, live_block_ops
 from fastad.ir.builder import bind, bind_all, build
@@ -31,8 +32,17 @@ def linearize(
 ) -> tuple[list[Value], Block]:
     """Emit the block's outputs. Also return the map from the active inputs' tangents to theirs."""
     tangents = [Value(x.type) if flag else None for x, flag in zip(primals, active, strict=True)]
+    return _linearize(with_sums_in_buffers(block), primals, tangents, None)
+
+
+def _linearize(
+    block: Block,
+    primals: Sequence[Value],
+    tangents: Sequence[Value | None],
+    enclosing: Enclosing | None,
+) -> tuple[list[Value], Block]:
     with building(Block([t for t in tangents if t is not None])) as joint:
-        outputs, derived = jvp(block, primals, tangents)
+        outputs, derived = Preaccumulating(_linearize, enclosing).run(block, primals, tangents)
         joint.outputs = [t or shape.zeros_like(y) for y, t in zip(outputs, derived, strict=True)]
     splitter = _Splitter(dependents(joint, joint.inputs))
     root = splitter.frame

@@ -24,6 +24,15 @@ def transpose(block: Block, cotangents: Sequence[Value | None]) -> list[Value]:
     return _Transposer(dependents(block, block.inputs)).sweep(block, block.inputs, cotangents)
 
 
+def transpose_into(
+    block: Block, cotangents: Sequence[Value | None], buffers: Sequence[Value]
+) -> None:
+    """As `transpose`, but add the inputs' cotangents into buffers."""
+    transposer = _Transposer(dependents(block, block.inputs))
+    transposer.accumulators.update(zip(block.inputs, map(_InBuffer, buffers), strict=True))
+    transposer.sweep(block, [], cotangents)
+
+
 def _not_linear(op: Op) -> Exception:
     culprit = getattr(op.params.get("callback"), "name", op.primitive.name)
     return unsupported(
@@ -59,8 +68,8 @@ class _Sum:
 class _InBuffer:
     """Collects a cotangent from inside a region, at a cost that follows what is added."""
 
-    def __init__(self, type: ArrayType) -> None:
-        self.type, self.buffer = type, memory.allocate(type.dtype, type.shape)
+    def __init__(self, buffer: Value) -> None:
+        self.type, self.buffer = ArrayType(buffer.dtype, buffer.shape), buffer
 
     def add(self, cotangent: Value, access: Access | None = None) -> None:
         memory.accumulate(self.buffer, cotangent, access)
@@ -153,7 +162,10 @@ class _Transposer(Copier):
             and not value.is_buffer
             and isinstance(self.accumulator(value), _Sum)
         }
-        buffers = {value: _InBuffer(accumulator.type) for value, accumulator in outer.items()}
+        buffers = {
+            value: _InBuffer(memory.allocate(accumulator.type.dtype, accumulator.type.shape))
+            for value, accumulator in outer.items()
+        }
         self.accumulators.update(buffers)
         cotangents = self.dense(op.results)
         if op.primitive is control.IF:

@@ -65,7 +65,6 @@ def join_branches(block: Block) -> Block:
         else:
             ops.append(op)
     for op in ops:
-        if op.primitive is control.IF:
-            for arm in op.regions:
-                arm.ops = join_branches(arm).ops
+        for region in op.regions:
+            region.ops = join_branches(region).ops
     return Block(block.inputs, ops, block.outputs)

@@ -18,7 +18,7 @@ import numpy as np
 from fastad.compiler import products, tensors
 from fastad.compiler.fusion import Obstacle, fuse
 from fastad.compiler.options import Options
-from fastad.compiler.placement import Placement
+from fastad.compiler.placement import Placement, with_updates_last
 from fastad.compiler.stages import Stages
 from fastad.compiler.tensors import Tensor, domain, stored
 from fastad.ir import Access, Block, Extent, Op, Primitive, Shape, Span, Value, at
@@ -82,6 +82,9 @@ class Lowering:
         self.tensors.update(zip(block.inputs, inputs, strict=True))
         ops = live_block_ops(block)
         self.placement = Placement(ops, block.outputs, self.shared.recomputed)
+        if (reordered := with_updates_last(ops, self.placement)) != ops:
+            ops = reordered
+            self.placement = Placement(ops, block.outputs, self.shared.recomputed)
         for self._position, op in enumerate(ops):
             self.stages.location = op.location
             rule = _elementwise if isinstance(op.primitive, Elementwise) else RULES[op.primitive]

@@ -52,6 +52,7 @@ def _lower(program: Block, shared: Shared) -> Kernel:
         if (
             array is None
             or array in taken
+            or array.exchanged
             or array in shared.constants
             or (shape is not None and not array.is_static)
         ):

@@ -159,3 +159,19 @@ def _is_overtaken(op: Op, position: int, until: int, updates: list[int], ops: Se
     if updates[following] == until and not ops[until].regions:
         return False
     return op.primitive is READ or 2 * size(op.result.shape) <= size(op.operands[0].shape)
+
+
+def with_updates_last(ops: list[Op], placement: Placement) -> list[Op]:
+    """Delay an update until the old value's last reader has run, so that it needs no copy."""
+    first_use: dict[Value, int] = {}
+    for position, op in enumerate(ops):
+        for value in op.uses:
+            first_use.setdefault(value, position)
+
+    def place(position: int) -> float:
+        op = ops[position]
+        last = placement.last_read[op.operands[0]] if op.primitive is PUT else position
+        can_wait = position < last and last < first_use.get(op.result, len(ops))
+        return last + 0.5 if can_wait else position
+
+    return [ops[position] for position in sorted(range(len(ops)), key=place)]

@@ -16,10 +16,12 @@ from fastad_kernels.expressions import (
     BOOL,
     INDEX,
     Array,
+    Load,
     Variable,
     affine,
     compute,
     constant,
+    nodes,
 )
 from fastad_kernels.language import Statement, Store
 
@@ -29,6 +31,7 @@ def _region(
     region: Block,
     inputs: Sequence[Tensor],
     targets: Sequence[Array],
+    is_body: bool = False,
 ) -> list[Statement]:
     """Lower a region that leaves its outputs in `targets`, which may also be among its inputs."""
     block = Lowering(outer.shared, outer)
@@ -36,9 +39,15 @@ def _region(
     block.owned = {value: x.array for value, x in pairs if x.array and x.array in targets}
     outputs = block.run(region, inputs)
     block.stages.location = outer.stages.location
+    pending = {
+        target: output
+        for target, output in zip(targets, outputs, strict=True)
+        if not (output.is_whole_array and output.array is target)
+    }
+    holders = _holders(block, pending, targets) if is_body and block.shared.options.in_place else {}
     moves = []
-    for target, output in zip(targets, outputs, strict=True):
-        if output.is_whole_array and output.array is target:
+    for target, output in pending.items():
+        if target in holders:
             continue
         # Every output is computed before any target changes.
         if not output.element(tensors.domain(output.shape)[1]).arrays.isdisjoint(targets):
@@ -46,7 +55,32 @@ def _region(
         moves.append((target, output))
     for target, output in moves:
         block.stages.copy(target, output)
+    while holders:
+        target, holder = holders.popitem()
+        if holder is not target:
+            block.stages.opaque([language.Exchange(target, holder)])
+            holders = {key: holder if x is target else x for key, x in holders.items()}
     return block.finish()
+
+
+def _holders(
+    block: Lowering, pending: dict[Array, Tensor], targets: Sequence[Array]
+) -> dict[Array, Array]:
+    """For long carries that cannot be updated in place, the arrays that hold their next values."""
+    long = {x: y for x, y in pending.items() if x.is_static and not x.is_fixed}
+    spare = {*long, *(x for x in block.owned.values() if x not in targets)}
+    holders: dict[Array, Array] = {}
+    for target, output in long.items():
+        if output.is_whole_array and output.array in spare:
+            holders[target] = output.array
+            spare.remove(output.array)
+    for target, output in long.items():
+        where = tensors.domain(output.shape)[1]
+        loads = (x for x in nodes([output.element(where)]) if isinstance(x, Load))
+        is_in_the_way = any(x.array is target and x.indices != where for x in loads)
+        if target not in holders and (is_in_the_way or target not in spare):
+            holders[target] = block.stages.copy(block.stages.temporary(output), output)
+    return holders
 
 
 def _carries(block: Lowering, initial: Sequence[Tensor]) -> list[Array]:
@@ -72,7 +106,7 @@ def _for(
 ) -> list[Tensor]:
     carries, index = _carries(block, initial), Variable(affine(count.element(())))
     inputs = [tensors.scalar(affine(index)), *map(stored, carries)]
-    loop = language.loop(index, _region(block, body, inputs, carries), reverse=reverse)
+    loop = language.loop(index, _region(block, body, inputs, carries, True), reverse=reverse)
     block.stages.opaque([loop], op.has_effect)
     return inputs[1:]
 
@@ -84,7 +118,7 @@ def _while(
     carries, goes_on = _carries(block, initial), Array(BOOL)
     inputs = [stored(array) for array in carries]
     test = _region(block, condition, inputs, [goes_on])
-    loop = language.While(test, goes_on[()], _region(block, body, inputs, carries))
+    loop = language.While(test, goes_on[()], _region(block, body, inputs, carries, True))
     block.stages.opaque([loop], op.has_effect)
     return inputs
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.autodiff.running_sums import with_sums_in_buffers
 from fastad.compiler import algebra
 from fastad.compiler.branches import join_branches
 from fastad.compiler.forwarding import Contents
@@ -136,6 +137,6 @@ def simplify(program: Block) -> Block:
     program = _Simplifier().region(program)
     if any(op.regions for op in program.ops):
         # Joining lets a value pass from its writer to its reader, which leaves its tape unread.
-        program = _Simplifier().region(prune(join_branches(prune(program))))
+        program = _Simplifier().region(prune(join_branches(prune(with_sums_in_buffers(program)))))
         program = _Stripper().region(prune(program))
     return program

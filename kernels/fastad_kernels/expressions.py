@@ -205,7 +205,8 @@ class Array:
 
     `axes` is what is stored, in C order. It starts as the whole shape, and stays so if the array
     is `pinned`; an axis along which one element is live at a time is dropped. With `lanes`, each
-    element is a vector. Memory for a `growable` array is reserved by the program itself.
+    element is a vector. Memory for a `growable` array is reserved by the program itself,
+    and an `exchanged` one trades its memory with others.
     """
 
     dtype: np.dtype
@@ -213,6 +214,7 @@ class Array:
     origin: Any = None
     pinned: bool = False
     growable: bool = False
+    exchanged: bool = False
     lanes: int = 1
     axes: list[Axis] = field(init=False)
     extent_arrays: frozenset[Array] = field(init=False)

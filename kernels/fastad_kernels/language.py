@@ -200,6 +200,21 @@ class Reserve(Statement):
 
 
 @dataclass(eq=False)
+class Exchange(Statement):
+    """Swap the contents of two arrays of one shape, by swapping their memory."""
+
+    first: Array
+    second: Array
+
+    def __post_init__(self) -> None:
+        self.first.exchanged = self.second.exchanged = True
+
+    @property
+    def touches(self) -> Sequence[Use]:
+        return [Use(array, None, WRITE) for array in (self.first, self.second)]
+
+
+@dataclass(eq=False)
 class Declare(Statement):
     """Mark where an array begins to be needed. Its contents are undefined."""
 

@@ -65,6 +65,8 @@ class Printer:
                 return f"repeat, while {self.text(condition)}"
             case language.If(condition):
                 return f"if {self.text(condition)}"
+            case language.Exchange(first, second):
+                return f"exchange {self.arrays[first]}, {self.arrays[second]}"
             case language.Group():
                 return f"in {type(statement).__name__.lower()}"
             case language.Reserve(array) | language.Declare(array):

@@ -94,6 +94,9 @@ def plan_storage(body: list[Statement], given: set[Array]) -> Storage:
         elif array.is_fixed and array.bytes <= min(stack_left, LARGEST_ON_STACK):
             storage.stack.append(array)
             stack_left -= array.bytes
+        elif array.exchanged:
+            # Any of the arrays may end up in this memory, so it is never free.
+            storage.slots[array] = _take_slot([], array.bytes, first.start)
         else:
             slot = storage.slots[array] = _take_slot(slots, array.bytes, first.start)
             slot.free_from = last.end

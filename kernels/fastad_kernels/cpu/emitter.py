@@ -222,6 +222,8 @@ class CpuEmitter(Emitter):
                     words.append(self.builder.ptrtoint(self.frame.base(array), WORD))
                     words += [self.value(extent).value for extent in array.shape]
                 self.frame.request(messages.call_handler(statement), words)
+            case language.Exchange(first, second):
+                self.frame.exchange(first, second)
             case Chunks():
                 Handover(self, statement).emit()
             case language.MatrixProduct():

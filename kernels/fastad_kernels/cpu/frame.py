@@ -103,6 +103,7 @@ class Frame(ABC):
         self._start, self._status = self.builder.block, self._exit.phi(STATUS)
         self._owned: list[ir.Value] = []
         self._bases: dict[Array, ir.Value] = {}
+        self._movable: dict[Array, ir.Value] = {}
         self._reserved: dict[Array, tuple[ir.Value, ir.Value]] = {}
         self.budget, self._held = self.local(WORD, WORD(WORK_BETWEEN_POLLS)), self.local(WORD, WORD(0))
 
@@ -141,7 +142,11 @@ class Frame(ABC):
                 offset = self.word(np.int64(min(used, 2**62)), WORD, key=slot)
                 starts[slot] = builder.gep(arena, [offset], source_etype=BYTE)
                 used += slot.bytes
-            self._bases[array] = starts[slot]
+            if array.exchanged:
+                self._movable[array] = self.local(POINTER)
+                builder.store(starts[slot], self._movable[array])
+            else:
+                self._bases[array] = starts[slot]
 
     def local(self, kind: ir.Type, initial: ir.Value | None = None) -> ir.Value:
         cell = self._entry.alloca(kind)
@@ -169,13 +174,18 @@ class Frame(ABC):
     def base(self, array: Array) -> ir.Value:
         if array in self._bases:
             return self._bases[array]
-        return self.builder.load(self._reservation(array)[0], typ=POINTER)
+        cell = self._movable[array] if array in self._movable else self._reservation(array)[0]
+        return self.builder.load(cell, typ=POINTER)
+
+    def exchange(self, first: Array, second: Array) -> None:
+        for array, memory in [(first, self.base(second)), (second, self.base(first))]:
+            self.builder.store(memory, self._movable[array])
 
     def tag(self, array: Array) -> ir.MDValue | None:
-        """A type for alias analysis. Arrays that share a slot share one."""
+        """A type for alias analysis. Arrays that may share memory share one."""
         if isinstance(self._bases.get(array), ir.AllocaInstr):
             return None
-        return self.unit.tag(self._storage.slots.get(array, array))
+        return self.unit.tag("any" if array.exchanged else self._storage.slots.get(array, array))
 
     def _reservation(self, array: Array) -> tuple[ir.Value, ir.Value]:
         if array not in self._reserved:
