@@ -21,7 +21,7 @@ from fastad_kernels.slices import Sharing
 from fastad.compiler.ordering import Ordering
 from fastad.compiler.stages import Stage
 from fastad_kernels.expressions import SHORT, Affine, Array, Substitution, Variable, estimate
-from fastad_kernels.language import READ, WRITE, Statement, loop
+from fastad_kernels.language import READ, WRITE, Statement, loop, substitute_in
 
 CHOICES_KEPT, ROUNDS = 4, 8
 # How many earlier readers of an array a stage tries to join.
@@ -215,8 +215,9 @@ class _Fuser:
                 body.append(loop(shared, self.body(members[group], inside[group]), parallel=True))
             else:
                 (stage,) = members[group]
-                rename = Substitution(dict(self.names[stage]))
-                body += [x.substituted(rename) if stage.variables else x for x in stage.body]
+                if stage.variables:
+                    substitute_in(stage.body, Substitution(dict(self.names[stage])))
+                body += stage.body
         return body
 
 

@@ -1,4 +1,8 @@
-"""Matrix products: fused as reductions when they are thin or small, and BLAS calls otherwise."""
+"""Matrix products: reductions if they are thin or small, and BLAS calls if they are square.
+
+One that is tall, with a small matrix as its other side, shares a loop over its long axis with the
+work around it, so that no tall intermediate goes through memory.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +27,8 @@ from fastad_kernels.language import If, Matrix, MatrixProduct, Statement, Store,
 # With one extent this small, or the two smallest this small together, a call cannot repay the
 # trip of its operands and result through memory.
 THIN, SMALL_FACE = 4, 128
+# The small side of a tall product must stay in the second cache level.
+SHORTEST_TALL, LARGEST_SIDE = 128, 1 << 16
 LARGEST_FOR_BLAS = 2**31 - 1
 
 
@@ -31,6 +37,9 @@ def product(stages: Stages, a: Tensor, b: Tensor, strong: bool, use_library: boo
     least, middle, most = sorted(extent.estimate for extent in extents)
     is_large = least > THIN and least * middle > SMALL_FACE and most <= LARGEST_FOR_BLAS
     if use_library and is_large and a.dtype.kind == "f":
+        is_plain = len(a.shape) == 2 and all(extent.known for extent in extents)
+        if is_plain and most >= max(2 * middle, SHORTEST_TALL) and least * middle <= LARGEST_SIDE:
+            return _by_rows(stages, a, b, strong, extents)
         return _by_library(stages, a, b, strong, extents)
     terms = _terms(a, b, strong)
     return stages.reduction(terms, [len(terms.shape) - 1], "add")
@@ -68,6 +77,27 @@ def _as_matrix(x: Tensor, batch: Indices) -> Matrix | None:
     if down == 1 and height is not None and across >= height:
         return Matrix(load.array, start, affine(across), by_rows=False)
     return None
+
+
+def _by_rows(stages: Stages, a: Tensor, b: Tensor, strong: bool, extents: Indices) -> Tensor:
+    a, b = (x if _is_plain_view(x) else stages.snapshot(x) for x in (a, b))
+    out = stages.reset(Array(a.dtype, extents[:2], stages.location))
+    variables, where = domain(extents)
+    longest, *others = sorted(variables, key=lambda variable: -variable.extent.estimate)
+    store = Store(out, where[:2], _terms(a, b, strong).element(where), "add")
+    (share,) = nest(others, [store], parallel=True, is_product=True)
+    stages.nest([longest], share, a, b)
+    return tensors.stored(out)
+
+
+def _is_plain_view(x: Tensor) -> bool:
+    """Whether both axes step through an array's own, each on its own, by constant strides."""
+    variables, where = domain(x.shape)
+    load = x.element(where)
+    if not isinstance(load, Load) or not load.array.is_static or load.array.growable:
+        return False
+    moving = [index for index in load.indices if not index.variables.isdisjoint(variables)]
+    return len(moving) == 2 and {(*index.terms,) for index in moving} == {(v,) for v in variables}
 
 
 def _by_library(stages: Stages, a: Tensor, b: Tensor, strong: bool, extents: Indices) -> Tensor:

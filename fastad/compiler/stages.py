@@ -20,6 +20,7 @@ from fastad_kernels.language import (
     identity,
     own_uses,
     uses,
+    walk,
 )
 
 # The mode of stores that fill separate parts of one array, and so may run in any order.
@@ -69,8 +70,9 @@ class Stages:
         extents = [variable.extent for variable in variables]
         if any(extent.known == 0 for extent in extents):
             return None
-        statement.lines = frozenset([self.location]).union(*(x.lines for x in sources))
-        touched = own_uses(statement) + [use for x in extents for use in own_uses(Evaluate(x))]
+        for each in walk([statement]):
+            each.lines = frozenset([self.location]).union(*(x.lines for x in sources))
+        touched = [*uses([statement])] + [use for x in extents for use in own_uses(Evaluate(x))]
         if part:
             touched = [use if use.mode == READ else use._replace(mode=PART) for use in touched]
         stage = Stage(tuple(variables), [statement], touched)

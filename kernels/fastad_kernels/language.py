@@ -111,6 +111,8 @@ class For(Statement):
 
     Its `privates` carry nothing from one iteration to the next. With `lanes`, that many
     iterations run at once as vectors; `peeled` gives the last, partial vector its own code.
+    One that `is_product` holds one more loop and one store, and is a matrix product's share of
+    the loop around it.
     """
 
     variable: Variable
@@ -122,6 +124,7 @@ class For(Statement):
     reverse: bool = False
     lanes: int = 1
     peeled: bool = True
+    is_product: bool = False
     privates: list[Array] = field(default_factory=list)
 
     @property

@@ -65,8 +65,6 @@ class Printer:
                 return f"repeat, while {self.text(condition)}"
             case language.If(condition):
                 return f"if {self.text(condition)}"
-            case language.Exchange(first, second):
-                return f"exchange {self.arrays[first]}, {self.arrays[second]}"
             case language.Group():
                 return f"in {type(statement).__name__.lower()}"
             case language.Reserve(array) | language.Declare(array):
@@ -76,9 +74,9 @@ class Printer:
                     ", ".join(self.arrays[x] for x in xs) for xs in (outputs, inputs)
                 )
                 return f"{results}{' = ' * bool(outputs)}call {name}({operands})"
-            case language.Routine(name):
-                return f"{name}({', '.join(self.arrays[use.array] for use in statement.touches)})"
-        assert isinstance(statement, language.MatrixProduct)
+        if not isinstance(statement, language.MatrixProduct):
+            name = getattr(statement, "name", type(statement).__name__)
+            return f"{name}({', '.join(self.arrays[use.array] for use in statement.touches)})"
         out, left, right = (
             self.arrays[matrix.array] + ".T" * (not matrix.by_rows)
             for matrix in (statement.out, statement.left, statement.right)

@@ -21,6 +21,14 @@ Word = Vector | int
 _ORDER = "seq_cst"
 
 
+def settle(edge: ir.Instruction, unrolling: str) -> None:
+    """Tell LLVM how to unroll the loop with this back edge: "full" or "disable"."""
+    module = edge.module
+    name = ir.MDValue(module, [], name=str(len(module.metadata)))
+    name.operands = (name, module.add_metadata([f"llvm.loop.unroll.{unrolling}"]))
+    edge.set_metadata("llvm.loop", name)
+
+
 class Code:
     """One function while it is being written. A memory operand is `address + 8 * field`."""
 
@@ -50,6 +58,12 @@ class Code:
         for field, word in enumerate(initial):
             self.put(address, field, word)
         return address
+
+    def variable(self, initial: Vector) -> ir.Value:
+        """A cell that LLVM will keep in a register."""
+        cell = self._entry.alloca(initial.value.type)
+        self.builder.store(initial.value, cell)
+        return cell
 
     def room(self, count: Vector) -> Vector:
         """The address of stack space for a number of words that is found at run time."""
@@ -101,13 +115,16 @@ class Code:
         return self.builder.if_then(condition.value)
 
     @contextmanager
-    def forever(self) -> Iterator[None]:
+    def forever(self, is_settled: bool = False) -> Iterator[None]:
+        """A settled loop is not unrolled."""
         head, done = self.builder.append_basic_block(), self.builder.append_basic_block()
         self.builder.branch(head)
         self.builder.position_at_end(head)
         self._exits.append(done)
         yield
-        self.builder.branch(head)
+        edge = self.builder.branch(head)
+        if is_settled:
+            settle(edge, "disable")
         self.builder.position_at_end(self._exits.pop())
 
     def stop_if(self, condition: Vector) -> None:
@@ -116,10 +133,12 @@ class Code:
             self.builder.branch(self._exits[-1])
 
     @contextmanager
-    def each(self, start: Word, stop: Word) -> Iterator[Vector]:
-        counter = self.words(start)
-        with self.forever():
-            index = self.get(counter)
+    def each(
+        self, start: Word, stop: Word, step: int = 1, is_settled: bool = False
+    ) -> Iterator[Vector]:
+        counter = self.variable(self._word(self._raw(start)))
+        with self.forever(is_settled):
+            index = self._word(self.builder.load(counter, typ=WORD))
             self.stop_if(index >= stop)
-            self.put(counter, 0, index + 1)
+            self.builder.store((index + step).value, counter)
             yield index

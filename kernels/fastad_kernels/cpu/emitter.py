@@ -13,11 +13,12 @@ from llvmlite import ir
 
 from fastad_kernels import arithmetic, language
 from fastad_kernels.cpu import costs, messages
-from fastad_kernels.cpu.assembly import WORD
+from fastad_kernels.cpu.assembly import WORD, settle
 from fastad_kernels.cpu.chunk_frame import Handover
 from fastad_kernels.cpu.chunks import Chunks
-from fastad_kernels.cpu.frame import BYTE, STATUS, Frame
+from fastad_kernels.cpu.frame import BYTE, Frame
 from fastad_kernels.cpu.memory import Elements, across_lanes, first_lanes, sequence
+from fastad_kernels.cpu.tile_products import TileProduct
 from fastad_kernels.emitter import COMBINE, Emitter
 from fastad_kernels.expressions import (
     BOOL,
@@ -202,13 +203,7 @@ class CpuEmitter(Emitter):
 
     def _settle(self, edge: ir.Instruction, loop: For) -> None:
         """The schedule has chosen this loop's form, so LLVM's attempts would only cost time."""
-        module = self.frame.module
-        unrolling = "full" if costs.unrolled_size(loop) <= LARGEST_UNROLLED else "disable"
-        options = [[f"llvm.loop.unroll.{unrolling}"], ["llvm.loop.isvectorized", STATUS(1)]]
-        nodes = [module.add_metadata(option) for option in options]
-        name = ir.MDValue(module, [], name=str(len(module.metadata)))
-        name.operands = (name, *nodes)
-        edge.set_metadata("llvm.loop", name)
+        settle(edge, "full" if costs.unrolled_size(loop) <= LARGEST_UNROLLED else "disable")
 
     # The outside world
 
@@ -224,12 +219,27 @@ class CpuEmitter(Emitter):
                 self.frame.request(messages.call_handler(statement), words)
             case language.Exchange(first, second):
                 self.frame.exchange(first, second)
+            case TileProduct():
+                self._tile_product(statement)
             case Chunks():
                 Handover(self, statement).emit()
             case language.MatrixProduct():
                 self._routine(_gemm(statement))
             case language.Routine():
                 self._routine(statement)
+
+    def _address(self, array: Array, offset: Expr) -> ir.Value:
+        start = self.value(offset)
+        return Elements(self.frame.base(array), array.dtype, None, start).address(start)
+
+    def _tile_product(self, product: TileProduct) -> None:
+        rows, columns, inner = map(self.value, product.extents)
+        words = [rows.value, columns.value, inner.value]
+        for array, offset, strides in product.operands:
+            words.append(self._address(array, offset))
+            words += [self.number(np.int64(stride)).value for stride in strides]
+        self.frame.call(f"product_{array.dtype}", WORD, *words, WORD(int(product.strong)))
+        self.frame.spend((rows * columns * inner >> 3).value)
 
     def _routine(self, routine: Routine) -> None:
         if self.repeats:
@@ -242,10 +252,7 @@ class CpuEmitter(Emitter):
         addresses = []
         for argument in routine.arguments:
             if isinstance(argument, Pointer):
-                array, offset = argument.array, self.value(argument.offset)
-                addresses.append(
-                    Elements(self.frame.base(array), array.dtype, None, offset).address(offset)
-                )
+                addresses.append(self._address(argument.array, argument.offset))
                 continue
             if isinstance(argument, str):
                 value = BYTE(ord(argument))

@@ -92,7 +92,7 @@ def _to_disk(key: str, library: Any) -> None:
     disk_cache.store(key, len(code).to_bytes(8, "little") + code + bitcode)
 
 
-def compile_text(text: str, names: list[str], is_kernel: bool = True) -> dict[str, int]:
+def compile_text(text: str, names: list[str], is_kernel: bool = True, level: int = 2) -> dict[str, int]:
     """Return the addresses of some functions of a module. Only kernels are counted."""
     versions = FORMAT, numba.__version__, llvmlite.__version__, _codegen().magic_tuple()
     key = hashlib.sha256(f"{versions}{text}".encode()).hexdigest()[:40]
@@ -100,7 +100,7 @@ def compile_text(text: str, names: list[str], is_kernel: bool = True) -> dict[st
         source = "disk_hits"
         if key not in _addresses:
             if (library := _from_disk(key)) is None:
-                library, source = build(text, key, 2 if is_kernel else 0), "compiles"
+                library, source = build(text, key, level), "compiles"
                 _to_disk(key, library)
             _addresses[key] = {name: library.get_pointer_to_function(name + key) for name in names}
         if is_kernel and key not in _seen:

@@ -13,14 +13,16 @@ parallel i                          parallel t by 64
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from fastad_kernels import arithmetic
-from fastad_kernels.cpu import chunks, costs, packing, sums
+from fastad_kernels.cpu import chunks, costs, packing, sums, tile_products
 from fastad_kernels.cpu.overlaps import split_overlaps
+from fastad_kernels.cpu.tile_products import is_product
 from fastad_kernels.expressions import Affine, Array, Axis, Variable, affine, compute
 from fastad_kernels.language import For, Kernel, Statement, leaves, nest, uses, walk
 
@@ -92,8 +94,11 @@ class _Scheduler:
         ]
         plans = [_Plan(sum(across), [False] * len(across))]
         lanes = costs.register_lanes(loop.body, loop.variable, self.vector_bytes)
+        if any(map(is_product, loop.body)):
+            along = [math.inf if is_product(x) else costs.VectorCost(loop, lanes, outer)(x) for x in loop.body]
+            plans.append(self._mixed(loop, along, across, lanes))
         # A few cheap iterations are best unrolled, which keeps their arrays in registers.
-        if count > 4 or costs.code_size(loop.body) > 20:
+        elif count > 4 or costs.code_size(loop.body) > 20:
             along = list(map(costs.VectorCost(loop, lanes, outer), loop.body))
             if sum(array.bytes for array in _privates([loop])) * lanes <= costs.WARM_BYTES:
                 together = costs.VectorCost(loop, lanes, outer)(*loop.body)
@@ -118,7 +123,8 @@ class _Scheduler:
 
     def nest(self, loop: For, outer: tuple[Variable, ...]) -> list[Statement]:
         pairs = zip(self.plan(loop, outer).along, loop.body, strict=True)
-        runs = [(k, [s for _, s in run]) for k, run in itertools.groupby(pairs, lambda p: p[0])]
+        groups = itertools.groupby(pairs, lambda pair: (pair[0], is_product(pair[1]) and pair[1]))
+        runs = [(along, [statement for _, statement in run]) for (along, _), run in groups]
         is_flat = not any(isinstance(each, For) for each in loop.body)
         if is_flat and len(runs) == 1 and runs[0][0] and not loop.variable.extent.is_short:
             later = split_overlaps(loop)
@@ -127,25 +133,29 @@ class _Scheduler:
         for part, (along, _) in zip(parts, runs, strict=True):
             if along:
                 self._choose_width(part)
-        tile = self._tile_length(loop, parts)
+        products = [part for part in parts if is_product(part.body[0])]
+        tile = tile_products.TILE if products else self._tile_length(loop, parts)
         tiles, first, stop = _blocks(loop, tile)
-        is_tiled = len(parts) > 1 and not loop.variable.extent.is_short
+        is_tiled = bool(products) or (len(parts) > 1 and not loop.variable.extent.is_short)
         self._place_privates(loop, parts, first if is_tiled else affine(0), tile if is_tiled else 0)
 
         copies: list[Statement] = []
-        for part in parts:
+        others = [part for part in parts if part not in products]
+        for part in others:
             if part.lanes > 1:
                 packing.pack_lanes(part)
                 part.body = self._within_lanes(part.body, part.lanes)
             else:
                 part.body = self.body(part.body, (*outer, loop.variable))
                 copies += packing.pack_invariants(part)
-        found = sums.take_over_sums(loop.variable, parts, 1)
+        found = sums.take_over_sums(loop.variable, others, 1)
         if not is_tiled:
             return copies + self._summed(parts, found, max(x.lanes for x in parts))
         for part in parts:
             part.start, part.stop = first, stop
-        tiles.body = [*parts]
+            once, each_time = tile_products.convert(part) if part in products else ([], [])
+            copies += self.body(once)
+            tiles.body += each_time or [part]
         return copies + self._summed([tiles], found, tile)
 
     def _choose_width(self, loop: For) -> None:
@@ -184,7 +194,7 @@ class _Scheduler:
                 users[array].append(part)
         axis = Axis(affine(loop.variable) - first, affine(tile) if tile else loop.variable.extent)
         for array, its_parts in users.items():
-            if len(its_parts) == 1:
+            if len(its_parts) == 1 and not is_product(its_parts[0].body[0]):
                 array.lanes = its_parts[0].lanes
             elif any(part.lanes == 1 for part in its_parts):
                 array.axes.insert(0, axis)

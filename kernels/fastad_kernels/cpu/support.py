@@ -5,9 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 
+import numpy as np
 from llvmlite import ir
 
-from fastad_kernels.cpu import launcher, native, pool, workspace
+from fastad_kernels.cpu import launcher, microkernel, native, pool, workspace
 
 _STATES = {"pool": pool.state_address, "workspace": workspace.state_address}
 
@@ -16,7 +17,14 @@ _STATES = {"pool": pool.state_address, "workspace": workspace.state_address}
 def functions() -> dict[str, int]:
     module = ir.Module()
     names = [name for part in (launcher, pool, workspace) for name in part.write(module)]
-    return native.compile_text(str(module), names, is_kernel=False)
+    return native.compile_text(str(module), names, is_kernel=False, level=0)
+
+
+@functools.cache
+def _product(name: str) -> int:
+    module = ir.Module()
+    microkernel.write(module, name, np.dtype(name.removeprefix("product_")), native.vector_bytes())
+    return native.compile_text(str(module), [name], is_kernel=False)[name]
 
 
 def address(name: str) -> int:
@@ -25,6 +33,8 @@ def address(name: str) -> int:
         return _STATES[name]()
     if name in functions():
         return functions()[name]
+    if name.startswith("product_"):
+        return _product(name)
     from numba.extending import get_cython_function_address
     from scipy.linalg import cython_blas  # Slow to import, and most programs never need it.
 
