@@ -1,27 +1,32 @@
 """Compiled forward and reverse derivatives of unchanged NumPy code.
 
 The names in `__all__` and `fastad.ops` are the public interface. The subpackages are internal.
+Each is loaded on first use, so importing the package costs nothing.
 """
 
-from fastad.api.checking import check_grads
-from fastad.api.checkpointing import checkpoint
-from fastad.api.custom import custom_jvp, custom_vjp, primitive
-from fastad.api.derivatives import (
-    grad,
-    hvp,
-    jit,
-    jvp,
-    linearize,
-    stop_gradient,
-    value_and_grad,
-    vjp,
-)
-from fastad.api.dispatch import cache_info, clear_cache, disable_jit
-from fastad.api.explanation import explain
-from fastad.api.jacobians import hessian, jacfwd, jacobian, jacrev
-from fastad.api.mapping import vmap
-from fastad.errors import PerformanceWarning, UnsupportedError
-from fastad_kernels.cpu.pool import get_num_threads, set_num_threads
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fastad.api.checking import check_grads
+    from fastad.api.checkpointing import checkpoint
+    from fastad.api.custom import custom_jvp, custom_vjp, primitive
+    from fastad.api.derivatives import (
+        grad,
+        hvp,
+        jit,
+        jvp,
+        linearize,
+        stop_gradient,
+        value_and_grad,
+        vjp,
+    )
+    from fastad.api.dispatch import cache_info, clear_cache, disable_jit
+    from fastad.api.explanation import explain
+    from fastad.api.jacobians import hessian, jacfwd, jacobian, jacrev
+    from fastad.api.mapping import vmap
+    from fastad.errors import PerformanceWarning, UnsupportedError
+    from fastad_kernels.cpu.pool import get_num_threads, set_num_threads
+
+del TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -54,16 +59,31 @@ __all__ = [
     "vmap",
 ]
 
+_HOMES = {
+    "fastad.api.checking": "check_grads",
+    "fastad.api.checkpointing": "checkpoint",
+    "fastad.api.custom": "custom_jvp custom_vjp primitive",
+    "fastad.api.derivatives": "grad hvp jit jvp linearize stop_gradient value_and_grad vjp",
+    "fastad.api.dispatch": "cache_info clear_cache disable_jit",
+    "fastad.api.explanation": "explain",
+    "fastad.api.jacobians": "hessian jacfwd jacobian jacrev",
+    "fastad.api.mapping": "vmap",
+    "fastad.errors": "PerformanceWarning UnsupportedError",
+    "fastad_kernels.cpu.pool": "get_num_threads set_num_threads",
+}
 _SUBMODULES = ("ops",)
 
 
 def __getattr__(name: str) -> object:
-    """Load a public submodule on first use."""
     import importlib
 
-    if name not in _SUBMODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    for module, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = getattr(importlib.import_module(module), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -51,7 +51,7 @@ class Entry:
         if not captured.needs_objects:
             finish: Any = lambda outputs: build(outputs, {})
             finish = _FIRST if captured.is_single else None if captured.is_flat else finish
-            self.shortcut = captured.guards.shortcut(native, finish)
+            self.shortcut = captured.conditions.shortcut(native, finish)
         self.native = native
 
     def run(self, arrays: tuple, objects: tuple, journal: Journal, interpreted: bool) -> Any:

@@ -63,9 +63,9 @@ class _Mover(Copier):
         return 0 if is_term else None
 
     def is_sum(self, loop: Op, position: int, stages: list[Value]) -> bool:
-        if test := loop.params.get("condition"):
-            if test.inputs[position] in free_values(Block([], test.ops, test.outputs)):
-                return False
+        test = loop.params.get("condition")
+        if test and test.inputs[position] in free_values(Block([], test.ops, test.outputs)):
+            return False
         carry = control.carries_of(loop)[1][position]
         return self.end_of(carry, loop.params["body"], stages) == position
 

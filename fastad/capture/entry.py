@@ -45,7 +45,7 @@ class Captured:
     """
 
     program: Block
-    guards: guards.Guards
+    conditions: guards.Guards
     guard: guards.Guard
     build_result: Builder
     # The outputs that are scalars in the result, and whether that is one output or all in a tuple.

@@ -116,10 +116,14 @@ class Guards:
         for number, line in enumerate(self.lines):
             if line in self._layouts:
                 path, layout = self._layouts[line]
-                names[f"fits{number}"] = launcher.layout_test(support.address("has_layout"), *layout)
+                names[f"fits{number}"] = launcher.layout_test(
+                    support.address("has_layout"), *layout
+                )
                 line = line.replace("if not (", f"if not (fits{number}({path}) or ", 1)
             lines.append(line)
         inputs = [x if x.isidentifier() else f"input{k}" for k, x in enumerate(self.arrays)]
         lines += [f"{a} = {b}" for a, b in zip(inputs, self.arrays, strict=True) if a != b]
         call = f"run({', '.join(inputs)})"
-        return self._function(lines, f"return finish({call})" if finish else f"return {call}", names)
+        return self._function(
+            lines, f"return finish({call})" if finish else f"return {call}", names
+        )

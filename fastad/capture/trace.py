@@ -93,6 +93,10 @@ class Trace:
         self.tries: list[tuple[Any, ...]] = []
         # The stable forms that formulas were rewritten to, each with its line.
         self.rewrites: dict[tuple[str, Location], None] = {}
+        # Where a result's type matters as much as its value, `max(x, 0)` and `if` must branch.
+        self.keeps_types = False
+        # How often an int on one path and a float on another have become a float.
+        self.mixed_types = 0
         self.must_restart = False
         # Checks for the end of the trace, which a discarded pass over a region takes back.
         self.watches: list[Callable[[], Any]] = []

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from fastad_kernels.slices import Slicing, slicings
 from fastad_kernels.expressions import Array
 from fastad_kernels.language import For, Statement, uses, walk
+from fastad_kernels.slices import Slicing, slicings
 
 
 def contract(body: list[Statement]) -> None:

@@ -17,11 +17,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fastad_kernels.slices import Sharing
 from fastad.compiler.ordering import Ordering
 from fastad.compiler.stages import Stage
 from fastad_kernels.expressions import SHORT, Affine, Array, Substitution, Variable, estimate
 from fastad_kernels.language import READ, WRITE, Statement, loop, substitute_in
+from fastad_kernels.slices import Sharing
 
 CHOICES_KEPT, ROUNDS = 4, 8
 # How many earlier readers of an array a stage tries to join.

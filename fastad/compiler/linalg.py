@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastad.compiler import algebra, tensors
 from fastad.compiler import linalg_unrolled as unrolled
+from fastad.compiler import tensors
 from fastad.compiler.lowering import Lowering, lowers
 from fastad.compiler.stages import Stage, Stages
 from fastad.compiler.tensors import ZERO, Tensor, domain, stored

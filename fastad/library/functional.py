@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from fastad.errors import unsupported
 from fastad.ir import BOOL, Extent, Shape, Value
 from fastad.library.creation import is_foreign
 from fastad.library.elements import python_number
-from fastad.library.iterables import keeping_types
 from fastad.library.layout import of_unknown_layout
 from fastad.library.operands import (
     as_array,
@@ -121,6 +120,20 @@ def _python_number(x: Value) -> Tracer:
     return python_number(Tracer(x))
 
 
+def _dtypes_of(call: Callable[[], Sequence[Any]], can_repeat: bool) -> list[np.dtype]:
+    """The dtypes of a call's results, following its branches only if they differ in type."""
+    trace = current()
+    before, kept = trace.mixed_types, trace.keeps_types
+    results = call() if can_repeat else []
+    if not can_repeat or trace.mixed_types > before:
+        trace.keeps_types = True
+        try:
+            results = call()
+        finally:
+            trace.keeps_types = kept
+    return [as_array(y).dtype for y in results]
+
+
 class Vectorized:
     """What traced code holds in place of an `np.vectorize` object."""
 
@@ -174,11 +187,7 @@ class Vectorized:
 
         if dtypes is None:
             # As in NumPy, an extra call on the first elements sets the dtypes of the results.
-            token = keeping_types.set(True)
-            try:
-                dtypes = [as_array(y).dtype for y in call(list(map(as_given, row_of(rows, 0))))]
-            finally:
-                keeping_types.reset(token)
+            dtypes = _dtypes_of(lambda: call(list(map(as_given, row_of(rows, 0)))), may_batch)
 
         def on_row(row: Sequence[Value]) -> list[Value]:
             results = call(list(map(as_given if self.signature else _python_number, row)))

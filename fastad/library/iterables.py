@@ -1,7 +1,6 @@
 """The builtins that reduce an iterable. They neither unroll an array nor branch on a value."""
 
 import builtins
-import contextvars
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,14 +9,12 @@ import numpy as np
 
 from fastad.capture.flow import lists
 from fastad.capture.table import replaces
+from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported
 from fastad.ir import FLOAT, INDEX
 from fastad.library.choices import choose
 from fastad.library.operands import as_array, packed_form, result_type, same_extent
 from fastad.library.operators import is_python_number, python_type
-
-# Set where the type of a result matters as much as its value, so `max(x, 0)` must branch.
-keeping_types = contextvars.ContextVar("keeping_types", default=False)
 
 
 def _as_one_array(items: Any) -> tuple[Tracer | None, Kind | None]:
@@ -56,7 +53,8 @@ def _better(beats: Callable[[Any, Any], Any], best: Any, rival: Any) -> Any:
         # A Python int may not fit in a narrow integer, and would not wrap as that does.
         kinds = {python_type(best), python_type(rival)}
         can_mix = (dtype.kind == "f" or dtype == INDEX) and np.bool_ not in kinds
-        if len(kinds) == 1 or (can_mix and not keeping_types.get()):
+        if len(kinds) == 1 or (can_mix and not current().keeps_types):
+            current().mixed_types += len(kinds) > 1
             is_weak = is_python_number(best) and is_python_number(rival)
             return choose(wins, rival, best, dtype, Kind.PYTHON_SCALAR if is_weak else None)
     return rival if wins else best

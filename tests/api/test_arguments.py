@@ -302,9 +302,9 @@ def test_what_has_no_gradient_raises_type_error(f, x, cause):
         fastad.grad(f)(x)
 
 
-@pytest.mark.parametrize("x", [X + 0j, 1j, X.astype(np.float16), X.astype(object)])
+@pytest.mark.parametrize("x", [X.astype(str), X.astype(object)])
 def test_unsupported_dtype_is_named(x):
-    with pytest.raises((TypeError, fastad.UnsupportedError), match=r"complex|float16|object"):
+    with pytest.raises((TypeError, fastad.UnsupportedError), match=r"<U|object"):
         fastad.grad(lambda x: np.sum(abs(x)))(x)
 
 

@@ -12,7 +12,7 @@ def two_passes(x):
     weights = np.exp(x)  # A "quote", a \ and an <angle> & more.
     total = weights.sum()
     print(total)
-    return np.sum(np.log(weights / total + 1))
+    return np.sum(np.sin(weights * total))
 
 
 def test_the_report_names_the_loops_the_callback_and_what_stopped_the_fusion():

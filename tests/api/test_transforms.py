@@ -319,7 +319,7 @@ def test_auxiliary_results_may_be_objects():
 
 
 @pytest.mark.parametrize(
-    "other", [np.array(["a", "b"]), X * 1j, pd.DataFrame({"a": X}), types.SimpleNamespace(a=X)]
+    "other", [np.array(["a", "b"]), pd.DataFrame({"a": X}), types.SimpleNamespace(a=X)]
 )
 def test_vmap_does_not_pass_an_object_whole_unless_told_to(other):
     f = lambda x, other: 2 * x

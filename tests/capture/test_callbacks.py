@@ -145,8 +145,8 @@ def test_function_that_a_library_calls_may_not_change_what_is_traced():
         calls.append(t)
         return t - 1
 
-    with refused("changed a variable or an array", "bisect"):
-        fastad.jit(lambda: scipy.optimize.bisect(residual, 0, 3) * len(calls))()
+    with refused("changed a variable or an array", "toms748"):
+        fastad.jit(lambda: scipy.optimize.toms748(residual, 0, 3) * len(calls))()
 
 
 class Dice(random.Random):
@@ -212,7 +212,7 @@ UNLISTED = {
     "standard library": lambda d: statistics.median(d.tolist()),
     "captured object": lambda d: SPLINE(d),
     "new object": lambda d: scipy.interpolate.CubicSpline(np.arange(4), d)(0.5),
-    "closure": lambda d: scipy.optimize.bisect(lambda t: t**3 - d[0], 0, 9),
+    "closure": lambda d: scipy.optimize.toms748(lambda t: t**3 - d[0], 0, 9),
     "pandas": lambda d: pd.DataFrame({"d": d}).rolling(2).mean()["d"].to_numpy()[1:],
 }
 

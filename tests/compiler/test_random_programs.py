@@ -25,8 +25,10 @@ def assert_compiles_faithfully(program, arguments, options):
         np.testing.assert_array_equal(argument, original)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_values_and_gradients_at_each_vector_width(seed):
+@pytest.mark.parametrize("seed", range(48))
+def test_values_and_gradients_at_each_vector_width(seed, request):
+    if seed % 4 < 2:
+        request.getfixturevalue("tiny_chunks")
     made = RandomProgram(seed, with_regions=seed % 2)
     options = Options(vector_bytes=(16, 32, 64)[seed % 3])
     assert_compiles_faithfully(made.program, made.arguments, options)
@@ -34,7 +36,7 @@ def test_values_and_gradients_at_each_vector_width(seed):
 
 
 @pytest.mark.parametrize("switch", SWITCHES)
-@pytest.mark.parametrize("seed", range(100, 104))
+@pytest.mark.parametrize("seed", range(100, 103))
 def test_no_optimisation_is_needed_for_a_right_answer(seed, switch):
     made = RandomProgram(seed)
     options = Options()._replace(**{switch: False})

@@ -2,6 +2,8 @@
 
 import importlib.metadata
 import inspect
+import subprocess
+import sys
 
 import fastad
 
@@ -9,8 +11,9 @@ TRANSFORMS = {"jit", "grad", "value_and_grad", "jvp", "vjp", "linearize", "vmap"
 MATRICES = {"jacfwd", "jacrev", "jacobian", "hessian", "hvp"}
 RULES = {"custom_jvp", "custom_vjp", "primitive", "checkpoint"}
 TOOLS = {"check_grads", "explain", "disable_jit", "cache_info", "clear_cache"}
+THREADS = {"set_num_threads", "get_num_threads"}
 ERRORS = {"UnsupportedError", "PerformanceWarning"}
-INTERFACE = TRANSFORMS | MATRICES | RULES | TOOLS | ERRORS
+INTERFACE = TRANSFORMS | MATRICES | RULES | TOOLS | THREADS | ERRORS
 
 
 def test_exports_are_the_interface():
@@ -36,3 +39,10 @@ def test_everything_public_has_a_docstring():
 
 def test_version_is_the_installed_one():
     assert fastad.__version__ == importlib.metadata.version("fastad")
+
+
+def test_importing_loads_nothing_else():
+    script = "import sys, fastad; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    heavy = ("fastad", "numba", "llvmlite", "numpy", "scipy")
+    assert [name for name in loaded if name.startswith(heavy)] == ["fastad"]

@@ -24,12 +24,13 @@ def decide(
     condition = test if isinstance(test, Value) else condition_of(test)
     if isinstance(condition, Value):
         trace = current()
-        if site not in trace.history:
+        if site not in trace.history and not trace.keeps_types:
             return fork(site, condition, arms, functions, dead)
         try:
             condition = bool(trace.specialise(condition, "a branch"))
         except UnsupportedError as error:
-            error.add_note(f"Both of its arms could not be compiled: {trace.history[site]}.")
+            reason = trace.history.get(site, "they give results of different types")
+            error.add_note(f"Both of its arms could not be compiled: {reason}.")
             raise
     return arms[not condition]()
 

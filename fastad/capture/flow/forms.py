@@ -219,6 +219,7 @@ class Joiner:
         is_narrowed = dtype.kind in "iu" and dtype != INDEX and Kind.PYTHON_SCALAR in kinds
         if is_narrowed or (len(dtypes) > 1 and (Kind.ARRAY in kinds or dtype.kind not in "fc")):
             raise Unjoinable("its dtype changes")
+        current().mixed_types += any(np.result_type(_promotes_as(x)) != dtype for x in values)
         kind = kinds.pop() if len(kinds) == 1 else Kind.NUMPY_SCALAR
         is_dense = all(x.steps == contiguous_strides(shape) for x in tracers)
         return Leaf(dtype, shape, kind, is_dense or not shape, missing, name)

@@ -18,7 +18,6 @@ from fastad_kernels.cpu.assembly import WORD
 from fastad_kernels.cpu.chunks import MOST_CHUNKS, Chunks, byte_count
 from fastad_kernels.cpu.frame import (
     BYTE,
-    FAILED,
     STATUS,
     Frame,
     Handler,
@@ -26,11 +25,10 @@ from fastad_kernels.cpu.frame import (
     out_of_memory,
     stored_type,
 )
-from fastad_kernels.cpu.launcher import INTERRUPTED
 from fastad_kernels.cpu.memory import POINTER
 from fastad_kernels.cpu.totals import fill, merge
 from fastad_kernels.expressions import INDEX, Array, Variable, affine
-from fastad_kernels.language import For, uses, walk
+from fastad_kernels.language import For, uses, walk, written
 from fastad_kernels.storage import ALIGNMENT, Storage, plan_storage
 from fastad_kernels.vector import Vector
 
@@ -45,7 +43,7 @@ class ChunkFrame(Frame):
         super().__init__(unit, storage, POINTER, WORD, POINTER)
         _, self._context, self._index, self._thread = self.function.args
         self.longest_message = 0
-        self._copied_back: list[tuple[Array, ir.Value]] = []
+        self._originals: dict[Array, ir.Value] = {}
         self.builder.store(self.builder.load(self._thread, typ=WORD), self.budget)
         self._place_temporaries()
 
@@ -58,14 +56,20 @@ class ChunkFrame(Frame):
     def chunk_number(self, phases: int) -> Vector:
         return Vector(self.builder, self._index, INDEX, 1) * phases + self.number(_PHASE)
 
-    def bind(self, array: Array, address: ir.Value, is_written: bool) -> None:
-        """A scalar is worked on in a copy, which can stay in a register."""
-        self._bases[array] = address
-        if not array.axes:
+    def bind(self, array: Array, address: ir.Value, is_alone: bool) -> None:
+        """A scalar that no other chunk writes is worked on in a copy, to stay in a register."""
+        self._bases[array] = self._originals[array] = address
+        if is_alone and not array.axes:
             kind = stored_type(array.dtype)
             self._bases[array] = self.local(kind)
             self.builder.store(self.builder.load(address, typ=kind), self._bases[array])
-            self._copied_back += [(array, address)] * is_written
+
+    def copy_back(self, array: Array) -> None:
+        if not array.axes:
+            kind = stored_type(array.dtype)
+            self.builder.store(
+                self.builder.load(self.base(array), typ=kind), self._originals[array]
+            )
 
     def fail(self, handler: Handler, words: Sequence[ir.Value]) -> None:
         builder, message = self.builder, [self.unit.number_of(handler), *words]
@@ -74,11 +78,11 @@ class ChunkFrame(Frame):
         record = builder.gep(self.field(_MESSAGES, POINTER), [start], source_etype=WORD)
         for position, word in enumerate(message):
             builder.store(word, self.cell(record, position))
-        self.leave(FAILED)
+        self.leave()
 
     def request(self, handler: Handler, words: Sequence[ir.Value]) -> None:
         """A chunk asks Python only whether there is memory."""
-        with self.builder.if_then(self.send(handler, words), likely=False):
+        with self.builder.if_then(self.send(handler, words, keeps_error=False), likely=False):
             self.fail(out_of_memory, [])
 
     def _workspace(self) -> ir.Value:
@@ -95,8 +99,6 @@ class ChunkFrame(Frame):
 
     def close(self) -> None:
         builder = self.builder
-        for array, address in self._copied_back:
-            builder.store(builder.load(self.base(array), typ=stored_type(array.dtype)), address)
         builder.store(builder.load(self.budget, typ=WORD), self.cell(self._thread, pool.BUDGET))
         super().close()
 
@@ -131,6 +133,7 @@ class Handover:
         self.builder = emitter.builder
         arrays = list(dict.fromkeys(use.array for use in uses(chunks.body)))
         self.shared = [array for array in arrays if array not in chunks.privates]
+        self.changed = written(chunks.body)
         self.variables = _outer_variables(chunks, arrays)
         self.first_array = _FIELDS + len(self.variables)
 
@@ -142,16 +145,22 @@ class Handover:
         inner, builder = type(self.emitter)(frame), frame.builder
         for position, variable in enumerate(self.variables, _FIELDS):
             inner.remember(variable, frame.number(position))
-        addresses = {x: frame.field(k, POINTER) for k, x in enumerate(self.shared, self.first_array)}
+        addresses = {
+            x: frame.field(k, POINTER) for k, x in enumerate(self.shared, self.first_array)
+        }
         for array, address in addresses.items():
             if array not in chunks.totals:
-                frame.bind(array, address, is_written=False)
+                frame.bind(array, address, is_alone=array not in self.changed)
 
         # The first chunk combines straight into the totals, so a lone chunk copies nothing.
         number = frame.chunk_number(chunks.phases)
         row = (number - 1) * frame.number(_PITCH)
-        for (array, combine), offset in zip(chunks.totals.items(), _offsets(inner, chunks), strict=False):
-            copy = builder.gep(frame.field(_COPIES, POINTER), [(row + offset).value], source_etype=BYTE)
+        for (array, combine), offset in zip(
+            chunks.totals.items(), _offsets(inner, chunks), strict=False
+        ):
+            copy = builder.gep(
+                frame.field(_COPIES, POINTER), [(row + offset).value], source_etype=BYTE
+            )
             with builder.if_then((number > 0).value), inner.scope():
                 fill(copy, _bytes(inner, array), array.dtype, combine)
             frame.bind(array, builder.select((number > 0).value, copy, addresses[array]), True)
@@ -161,6 +170,8 @@ class Handover:
         inner.remember(chunks.first, first)
         inner.remember(chunks.stop, (stop < extent).select(stop, extent))
         inner.run(chunks.body)
+        for array in chunks.totals:
+            frame.copy_back(array)
         frame.close()
         return frame
 
@@ -205,9 +216,11 @@ class Handover:
         with builder.if_then((count > 1).value), emitter.scope():
             for (array, combine), offset in zip(chunks.totals.items(), offsets, strict=False):
                 first = builder.gep(copies, [offset.value], source_etype=BYTE)
-                merge(lent[array], first, pitch, _bytes(emitter, array), count, array.dtype, combine)
-        for array in chunks.totals:
-            if not array.axes:
+                merge(
+                    lent[array], first, pitch, _bytes(emitter, array), count, array.dtype, combine
+                )
+        for array in self.shared:
+            if array in self.changed and not array.axes:
                 self._copy(array, lent[array], frame.base(array))
 
     def _run(self, inner: ChunkFrame, context: ir.Value, count: Vector, messages: ir.Value) -> None:
@@ -219,8 +232,8 @@ class Handover:
         builder.store(builder.load(budget, typ=WORD), frame.budget)
         with builder.if_then(builder.icmp_signed("!=", failed, WORD(pool.ALL_DONE)), likely=False):
             with builder.if_then(builder.icmp_signed("==", failed, WORD(pool.SIGNALLED))):
-                frame.leave(INTERRUPTED)
+                frame.leave()
             start = builder.mul(failed, WORD(inner.longest_message))
             record = builder.gep(messages, [start], source_etype=WORD)
-            frame.call("service", STATUS, builder.load(record, typ=WORD), frame.cell(record, 1))
-            frame.leave(FAILED)
+            frame.serve(builder.load(record, typ=WORD), frame.cell(record, 1))
+            frame.leave()

@@ -172,7 +172,9 @@ def _sizer(multiple: int, phases: int) -> Callable[..., Vector]:
         count = _at_most(work / GRAIN, (work * (4 / GRAIN)).intrinsic("sqrt"))
         count = _at_most(count, work / (total_bytes * (WORK_PER_TOTAL / 8)))
         for_memory = TOTALS_BYTES / total_bytes
-        count = _at_most(count, (for_memory > FEWEST_FOR_MEMORY).select(for_memory, FEWEST_FOR_MEMORY))
+        count = _at_most(
+            count, (for_memory > FEWEST_FOR_MEMORY).select(for_memory, FEWEST_FOR_MEMORY)
+        )
         count = _at_most(count, MOST_CHUNKS)
         # A power of two shares out evenly. Clearing the fraction's bits rounds down to one.
         count = (count.bitcast(INDEX) & (0x7FF << 52)).bitcast(_FLOAT)

@@ -3,7 +3,8 @@
     i32 kernel(ptr *arguments)
 
 The first argument is a table of 8-byte words, and the rest are the data of the arrays. Addresses
-of this process reach the code only through the table. A result of zero means success.
+of this process reach the code only through the table. Any result but zero means that a Python
+exception is set.
 """
 
 from __future__ import annotations
@@ -18,7 +19,6 @@ from llvmlite import ir
 
 from fastad_kernels.cpu import limits
 from fastad_kernels.cpu.assembly import WORD
-from fastad_kernels.cpu.launcher import INTERRUPTED
 from fastad_kernels.cpu.memory import POINTER, declare
 from fastad_kernels.cpu.workspace import SHELVES
 from fastad_kernels.expressions import BOOL, INDEX, Array
@@ -27,10 +27,6 @@ from fastad_kernels.vector import Vector, llvm_type
 
 NAME = "fastad_kernel"
 STATUS, BYTE = ir.IntType(32), ir.IntType(8)
-# The reply to a request that succeeded. It is not one that ctypes would leave by accident when
-# a signal interrupts the callback itself.
-SERVED = 0x600D_CA11
-FAILED = 1
 # In instructions, roughly: some tens of milliseconds.
 WORK_BETWEEN_POLLS = 1 << 26
 UNCHECKED_BYTES = 1 << 28
@@ -105,7 +101,10 @@ class Frame(ABC):
         self._bases: dict[Array, ir.Value] = {}
         self._movable: dict[Array, ir.Value] = {}
         self._reserved: dict[Array, tuple[ir.Value, ir.Value]] = {}
-        self.budget, self._held = self.local(WORD, WORD(WORK_BETWEEN_POLLS)), self.local(WORD, WORD(0))
+        self.budget, self._held = (
+            self.local(WORD, WORD(WORK_BETWEEN_POLLS)),
+            self.local(WORD, WORD(0)),
+        )
 
     @abstractmethod
     def fail(self, handler: Handler, words: Sequence[ir.Value]) -> None:
@@ -241,22 +240,28 @@ class Frame(ABC):
             builder.store(WORD(WORK_BETWEEN_POLLS), self.budget)
             status = self._must_stop()
             with builder.if_then(builder.icmp_signed("!=", status, STATUS(0)), likely=False):
-                self.leave(INTERRUPTED)
+                self.leave()
 
-    def send(self, handler: Handler, words: Sequence[ir.Value]) -> ir.Value:
+    def serve(self, number: ir.Value, message: ir.Value, keeps_error: bool = True) -> ir.Value:
         """Run a handler in Python, and return whether it raised."""
+        handlers = self.word("handlers", WORD)
+        raised = self.call("serve", WORD, handlers, number, message, WORD(int(keeps_error)))
+        return self.builder.icmp_signed("!=", raised, WORD(0))
+
+    def send(
+        self, handler: Handler, words: Sequence[ir.Value], keeps_error: bool = True
+    ) -> ir.Value:
         message = self.local(ir.ArrayType(WORD, len(words)))
         for position, word in enumerate(words):
             self.builder.store(word, self.cell(message, position))
-        reply = self.call("service", STATUS, self.unit.number_of(handler), message)
-        return self.builder.icmp_signed("!=", reply, STATUS(SERVED))
+        return self.serve(self.unit.number_of(handler), message, keeps_error)
 
     def request(self, handler: Handler, words: Sequence[ir.Value]) -> None:
         """Run a handler in Python, and leave if it raises."""
         with self.builder.if_then(self.send(handler, words), likely=False):
-            self.leave(FAILED)
+            self.leave()
 
-    def leave(self, status: int) -> None:
+    def leave(self, status: int = 1) -> None:
         self._status.add_incoming(STATUS(status), self.builder.block)
         self.builder.branch(self._exit.block)
 
@@ -283,7 +288,7 @@ class KernelFrame(Frame):
 
     def fail(self, handler: Handler, words: Sequence[ir.Value]) -> None:
         self.send(handler, words)
-        self.leave(FAILED)
+        self.leave()
 
     def _workspace(self) -> ir.Value:
         return self.word("workspace", WORD)

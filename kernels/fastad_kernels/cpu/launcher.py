@@ -1,8 +1,9 @@
-"""The way from Python into a kernel, as builtin functions, so that a small call is nearly free.
+"""The ways from Python into a kernel and back, in native code, so that a small call is nearly free.
 
 `launch` unboxes the inputs, allocates the results and runs a kernel with the GIL released, all as
 a plan says. `has_layout` tests an array's type, dtype, shape, strides and alignment at once.
-Both use only the parts of NumPy's C interface that are fixed throughout NumPy 2.
+`serve` calls Python for a kernel, and leaves any exception set for `launch` to return with.
+They use only the parts of NumPy's C interface that are fixed throughout NumPy 2.
 """
 
 from __future__ import annotations
@@ -18,9 +19,6 @@ from llvmlite import ir
 
 from fastad_kernels.cpu.assembly import Code
 from fastad_kernels.vector import Vector
-
-# What a kernel returns when a signal's handler has raised, and Python holds that exception.
-INTERRUPTED = 2
 
 # Words of any object, of a tuple, and of an ndarray.
 _HEAD = object.__basicsize__ // 8
@@ -62,7 +60,9 @@ def _write_has_layout(module: ir.Module) -> None:
         answer(1)
     with code.each(0, ndim) as axis:
         for field, first in ((_SHAPE, 3), (_STRIDES, 3 + ndim)):
-            with code.when(code.get(code.get(array, field), axis) != code.get(wanted, first + axis)):
+            with code.when(
+                code.get(code.get(array, field), axis) != code.get(wanted, first + axis)
+            ):
                 answer(1)
     answer(2)
 
@@ -108,8 +108,6 @@ def _write_launch(module: ir.Module) -> None:
     thread = code.call("PyEval_SaveThread")
     status = code.call(code.get(plan, _KERNEL), pointers, result=np.int32)
     code.call("PyEval_RestoreThread", thread)
-    with code.when((status != 0) & (status != INTERRUPTED)):
-        code.call("PyObject_CallNoArgs", code.get(owner, _ITEMS + 1))
     give_up_if(status != 0)
 
     with code.each(first_output, count) as k, code.when(about(k, _KIND) == _SCALAR):
@@ -117,11 +115,29 @@ def _write_launch(module: ir.Module) -> None:
     code.give(results)
 
 
+def _write_serve(module: ir.Module) -> None:
+    """Call one of a tuple of handlers with an address, and return whether it raised."""
+    code = Code(module, "serve", 4)
+    handlers, number, message, keeps_error = code.arguments
+    held = code.call("PyGILState_Ensure", result=np.int32)
+    address, result = code.call("PyLong_FromLongLong", message), code.words(0)
+    with code.when(address != 0):
+        handler = code.get(handlers, _ITEMS + number)
+        code.put(result, 0, code.call("PyObject_CallOneArg", handler, address))
+    for each in address, code.get(result):
+        code.call("Py_DecRef", each)
+    with code.when(keeps_error == 0):
+        code.call("PyErr_Clear")
+    code.call("PyGILState_Release", held)
+    code.give(code.get(result) == 0)
+
+
 def write(module: ir.Module) -> list[str]:
     """Add the functions to a module, and name them."""
     _write_has_layout(module)
     _write_launch(module)
-    return ["has_layout", "launch"]
+    _write_serve(module)
+    return ["has_layout", "launch", "serve"]
 
 
 @functools.cache
@@ -165,11 +181,11 @@ def launcher(
     inputs: Sequence[np.dtype | None],
     constants: Sequence[np.ndarray],
     results: Sequence[Result],
-    fail: Callable[[], None],
+    kept: Any,
 ) -> Callable[..., tuple]:
     """Return a kernel as a function. An input is a scalar of some dtype, or else an array.
 
-    `fail` raises the exception of a kernel that has failed. Nothing is checked about the arrays.
+    Nothing is checked about the arrays. `kept` lives as long as the function does.
     """
     shapes = [np.array(result.shape, np.int64) for result in results]
     count = len(inputs) + len(constants) + len(results)
@@ -181,4 +197,4 @@ def launcher(
         words += [_CONSTANT, 0, 0, array.ctypes.data]
     for (dtype, _, is_scalar), shape in zip(results, shapes, strict=True):
         words += [_SCALAR if is_scalar else _ARRAY, id(dtype), len(shape), shape.ctypes.data]
-    return _builtin(address, words, fail, table, *inputs, *constants, *results, *shapes)
+    return _builtin(address, words, kept, table, *inputs, *constants, *results, *shapes)

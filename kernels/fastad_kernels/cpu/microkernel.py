@@ -95,4 +95,6 @@ class _Writer:
 
 def write(module: ir.Module, name: str, dtype: np.dtype, vector_bytes: int) -> None:
     # AVX has 16 registers. AVX-512 and NEON have 32.
-    _Writer(module, name, dtype, vector_bytes // dtype.itemsize).write(3 if vector_bytes == 32 else 4)
+    _Writer(module, name, dtype, vector_bytes // dtype.itemsize).write(
+        3 if vector_bytes == 32 else 4
+    )

@@ -69,7 +69,10 @@ def build(text: str, key: str, level: int = 2) -> Any:
     """Return a finished library, in which each public function's name ends with the key."""
     with global_compiler_lock:
         library, module = _Library(_codegen(), key), binding.parse_assembly(text)
-        module.triple, module.data_layout = binding.get_process_triple(), str(_codegen().target_data)
+        module.triple, module.data_layout = (
+            binding.get_process_triple(),
+            str(_codegen().target_data),
+        )
         for function in module.functions:
             if not function.is_declaration and function.linkage == binding.Linkage.external:
                 function.name += key
@@ -92,7 +95,9 @@ def _to_disk(key: str, library: Any) -> None:
     disk_cache.store(key, len(code).to_bytes(8, "little") + code + bitcode)
 
 
-def compile_text(text: str, names: list[str], is_kernel: bool = True, level: int = 2) -> dict[str, int]:
+def compile_text(
+    text: str, names: list[str], is_kernel: bool = True, level: int = 2
+) -> dict[str, int]:
     """Return the addresses of some functions of a module. Only kernels are counted."""
     versions = FORMAT, numba.__version__, llvmlite.__version__, _codegen().magic_tuple()
     key = hashlib.sha256(f"{versions}{text}".encode()).hexdigest()[:40]

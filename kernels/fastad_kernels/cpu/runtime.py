@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from fastad_kernels.cpu import launcher, native, support
 from fastad_kernels.cpu.chunks import find_privates
 from fastad_kernels.cpu.emitter import CpuEmitter
-from fastad_kernels.cpu.frame import NAME, SERVED, Handler, KernelFrame, Unit
+from fastad_kernels.cpu.frame import NAME, Handler, KernelFrame, Unit
 from fastad_kernels.language import Call, Kernel
 from fastad_kernels.storage import plan_storage
 
@@ -20,7 +19,6 @@ from fastad_kernels.storage import plan_storage
 class _Mailbox(threading.local):
     """What a handler leaves for the caller, who collects it as soon as the kernel returns."""
 
-    error: BaseException | None = None
     results: list[np.ndarray]
 
 
@@ -29,30 +27,6 @@ _mailbox = _Mailbox()
 
 def _deliver(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
     _mailbox.results = [array.copy() for array in inputs]
-
-
-class _Service:
-    """Runs a kernel's handlers for it. Calling this raises what the last of them raised."""
-
-    def __init__(self, handlers: Sequence[Handler]) -> None:
-        def serve(request: int, message: int) -> int:
-            try:
-                handlers[request](message)
-            except BaseException as error:
-                _mailbox.error = error
-                return 0
-            return SERVED
-
-        self._native = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.c_void_p)(serve)
-        self.address = ctypes.cast(self._native, ctypes.c_void_p).value
-
-    def __call__(self) -> None:
-        error, _mailbox.error = _mailbox.error, None
-        try:
-            # With no error on record, a signal arrived before the handler could begin.
-            raise KeyboardInterrupt if error is None else error
-        finally:
-            del error
 
 
 class Executable:
@@ -74,11 +48,11 @@ class Executable:
         self.text = frame.finish()
         self.working_bytes = storage.bytes + self._unit.largest_chunk_bytes
 
-    def _table(self, service: _Service) -> np.ndarray:
+    def _table(self, handlers: tuple[Handler, ...]) -> np.ndarray:
         table = np.zeros(len(self._unit.table), np.uint64)
         for position, word in enumerate(self._unit.table):
             if isinstance(word, str):
-                table[position] = service.address if word == "service" else support.address(word)
+                table[position] = id(handlers) if word == "handlers" else support.address(word)
             else:
                 table[position : position + 1].view(word.dtype)[0] = word
         return table
@@ -89,11 +63,11 @@ class Executable:
         Array inputs must be aligned and in C order, with the kernel's dtypes and shapes. Outputs
         with no axes come back as NumPy scalars if their positions are in `scalars`.
         """
-        kernel, service = self.kernel, _Service(self._unit.handlers)
+        kernel, handlers = self.kernel, tuple(self._unit.handlers)
         run = launcher.launcher(
             support.address("launch"),
             native.compile_text(self.text, [NAME])[NAME],
-            self._table(service),
+            self._table(handlers),
             [None if array.shape else array.dtype for array in kernel.inputs],
             list(kernel.constants.values()),
             [
@@ -101,7 +75,7 @@ class Executable:
                 for k, (array, shape) in enumerate(kernel.outputs)
                 if shape is not None
             ],
-            service,
+            handlers,
         )
         is_late = [shape is None for _, shape in kernel.outputs]
 

@@ -95,7 +95,10 @@ class _Scheduler:
         plans = [_Plan(sum(across), [False] * len(across))]
         lanes = costs.register_lanes(loop.body, loop.variable, self.vector_bytes)
         if any(map(is_product, loop.body)):
-            along = [math.inf if is_product(x) else costs.VectorCost(loop, lanes, outer)(x) for x in loop.body]
+            along = [
+                math.inf if is_product(x) else costs.VectorCost(loop, lanes, outer)(x)
+                for x in loop.body
+            ]
             plans.append(self._mixed(loop, along, across, lanes))
         # A few cheap iterations are best unrolled, which keeps their arrays in registers.
         elif count > 4 or costs.code_size(loop.body) > 20:

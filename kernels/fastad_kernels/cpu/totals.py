@@ -57,7 +57,9 @@ def merge(
     module, name = size.builder.module, f"merge_{combine}_{dtype}"
     if name not in module.globals:
         _write_merge(_begin(module, name, 5), dtype, combine)
-    _call(size.builder, name, target, copies, pitch, size >> dtype.itemsize.bit_length() - 1, chunks)
+    _call(
+        size.builder, name, target, copies, pitch, size >> dtype.itemsize.bit_length() - 1, chunks
+    )
 
 
 def _write_merge(code: Code, dtype: np.dtype, combine: str) -> None:

@@ -49,7 +49,7 @@ def _write_exchange(module: ir.Module) -> None:
 
 
 def _write_grow(module: ir.Module) -> None:
-    """Return memory of some size that begins as `old` did, or zero. A state of zero has no shelves."""
+    """Return memory that begins as `old` did, or zero. A state of zero has no shelves."""
     code = Code(module, "workspace_grow", 4)
     state, shelf, old, size = code.arguments
     with code.when((old == 0) & (state != 0)):
