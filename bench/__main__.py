@@ -1,4 +1,4 @@
-"""Print the time and the error of each way of getting a gradient, and save them with a plot."""
+"""Time derivatives by fastad and its peers, and end with a table of the project's speed targets."""
 
 import argparse
 import importlib.util
@@ -8,18 +8,18 @@ import platform
 import re
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from bench import tables
-from bench.comparison import compare, growth, summarise
+from bench import compile_time, roofline, summary, tables
+from bench.comparison import USUAL_METHODS, compare
 from bench.methods import METHODS
-from bench.problems import GROUPS
+from bench.problems import GROUPS, QUICK_GROUPS
+from bench.processes import WorkerFailed, is_installed
 from bench.steps import sweep_steps
-from bench.worker import is_installed
-
-QUICK_GROUPS = {"small": GROUPS["small"], "scaling": GROUPS["scaling"][:3]}
+from bench.worker import Case
 
 
 def positive(text: str) -> int:
@@ -38,17 +38,18 @@ def interpreter(text: str) -> str:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     names = list(dict.fromkeys(problem.name for group in GROUPS.values() for problem in group))
-    for flag, choices in (("--groups", GROUPS), ("--only", names), ("--methods", METHODS)):
+    groups = [*GROUPS, "compile"]
+    for flag, choices in (("--groups", groups), ("--only", names), ("--methods", METHODS)):
         listed = "any of " + ", ".join(choices)
         parser.add_argument(flag, nargs="+", choices=choices, metavar="NAME", help=listed)
-    parser.add_argument("--quick", action="store_true", help="small sizes and 3 rounds")
+    parser.add_argument("--quick", action="store_true", help="a small case of each kind")
     parser.add_argument(
         "--peer-python",
         type=interpreter,
         default=sys.executable,
         help="the interpreter that has JAX, PyTorch and PyTensor (default: this one)",
     )
-    parser.add_argument("--rounds", type=positive, help="timings of each method (default: 9)")
+    parser.add_argument("--rounds", type=positive, help="timings of each method (default: 5)")
     parser.add_argument(
         "--directions",
         type=positive,
@@ -59,7 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--output",
         type=Path,
         default=Path(__file__).with_name("results"),
-        help="the folder for results.json and gradients.png (default: bench/results)",
+        help="the folder for results.json and the plots (default: bench/results)",
     )
     return parser
 
@@ -95,52 +96,73 @@ def choose_interpreters(options: argparse.Namespace) -> dict[str, str]:
     return pythons
 
 
+def choose_cases(options: argparse.Namespace) -> list[Case]:
+    return [
+        Case(group, index, options.quick)
+        for group, problems in (QUICK_GROUPS if options.quick else GROUPS).items()
+        for index, problem in enumerate(problems)
+        if group in (options.groups or [group]) and problem.name in (options.only or [problem.name])
+    ]
+
+
+def run_cases(cases: list[Case], pythons: dict[str, str], options: argparse.Namespace) -> list:
+    rows, rounds = [], options.rounds or (2 if options.quick else 5)
+    with tempfile.TemporaryDirectory() as scratch:
+        for case in cases:
+            wanted = options.methods or USUAL_METHODS[case.group]
+            chosen = {name: pythons[name] for name in METHODS if name in pythons and name in wanted}
+            rows.append(compare(case, chosen, options.directions, rounds, Path(scratch)))
+            print(f"\n{tables.problem_table(rows[-1])}", flush=True)
+    return rows
+
+
 def save(results: dict, folder: Path) -> None:
     (folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     print(f"\nWrote {folder / 'results.json'}")
     if importlib.util.find_spec("matplotlib") is None:
-        print("Leaving out the plot, which needs Matplotlib: pip install matplotlib")
+        print("Leaving out the plots, which need Matplotlib: pip install matplotlib")
         return
-    from bench.plots import save_plot
+    from bench import plots
 
-    save_plot(results, folder / "gradients.png")
+    plots.save_cost_and_error(results, folder / "gradients.png")
     print(f"Wrote {folder / 'gradients.png'}")
+    if rows := plots.comparable(results["problems"]):
+        plots.save_ratios(rows, folder / "ratios.png")
+        print(f"Wrote {folder / 'ratios.png'}")
 
 
 def main() -> None:
     parser = make_parser()
     options = parser.parse_args()
-    chosen = [
-        (group, index)
-        for group, problems in (QUICK_GROUPS if options.quick else GROUPS).items()
-        for index, problem in enumerate(problems)
-        if group in (options.groups or [group]) and problem.name in (options.only or [problem.name])
-    ]
-    if not chosen:
+    cases = choose_cases(options)
+    times_compiling = "compile" in options.groups if options.groups else not options.only
+    if not cases and not times_compiling:
         parser.error("no problem fits these options")
     options.output.mkdir(parents=True, exist_ok=True)
     pythons, machine = choose_interpreters(options), describe_machine()
-    rounds = options.rounds or (3 if options.quick else 9)
     print("{processor}, {cores} cores, {system}, Python {python}".format(**machine))
     print(f"\n{tables.LEGEND}", flush=True)
 
-    rows, summaries = [], {}
-    for group, index in chosen:
-        rows.append(compare(group, index, pythons, options.directions, rounds))
-        print(f"\n{tables.problem_table(rows[-1])}", flush=True)
-    # A mean over the sizes of one problem would say nothing, so the scaling group has none.
-    for group in ("large", "small", "loops"):
-        if summary := summarise([row for row in rows if row["group"] == group]):
-            summaries[group] = summary
-            print(f"\n{tables.summary_table(group, summary)}")
-    if longer := growth(rows):
-        summaries["longer"] = longer
-        print(f"\n{tables.growth_table(longer)}")
-
+    rows = run_cases(cases, pythons, options)
     failed = {name for row in rows for name in row["failures"]}
     sweep = sweep_steps([name for name in pythons if name not in failed])
-    results = {"machine": machine, "problems": rows, "summary": summaries, "step_sweep": sweep}
+    results = {"machine": machine, "problems": rows, "step_sweep": sweep, "failures": {}}
+    sizes = compile_time.QUICK_SIZES if options.quick else compile_time.SIZES
+    for part, found in (
+        ("roofline", roofline.shares(cases, rows)),
+        ("compile", map(compile_time.measure, sizes if times_compiling else ())),
+    ):
+        results[part] = []
+        try:
+            for entry in found:
+                results[part].append(entry)
+        except WorkerFailed as failure:
+            results["failures"][part] = str(failure)
+            failed.add(part)
+    results |= summary.summarise(results)
     save(results, options.output)
+    for table in tables.closing_tables(results):
+        print(f"\n{table}")
     if failed:
         sys.exit(f"Failed: {', '.join(sorted(failed))}. results.json has the messages.")
 

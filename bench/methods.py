@@ -1,18 +1,18 @@
-"""Every way of getting a gradient, behind one calling convention.
+"""Every way of getting a derivative, behind one calling convention.
 
 A builder takes the objective, its arguments and the flat indices of the wanted partials. It
-returns a function from the parameters to `(value, partials)`, either of which may be None.
+returns a function from the parameters to `(value, partials)`, either of which may be None. For a
+Jacobian or a Hessian, `build_transformed` takes the transform's name in place of the indices.
 Parameters go in and gradients come out as NumPy arrays, as an optimiser needs them; data is
 converted to a peer's own array type once. Imports are local, since no environment has every tool.
 """
 
-import types
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bench import differences
+from bench import differences, peers
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,16 @@ class Method:
     label: str
     package: str
     build: Callable
+    build_transformed: Callable | None = None
     # The error above which a result counts as wrong. Differences lose digits by their nature.
     tolerance: float = 1e-10
     # The cost is proportional to the number of partials, plus `shared_evaluations`.
     per_parameter: bool = False
     shared_evaluations: int = 0
+    # The limit on the threads of fastad and of BLAS. None leaves the defaults.
+    threads: int | None = None
+    # The time to a first result is reported, so the process starts with nothing else running.
+    starts_alone: bool = False
 
     @property
     def is_peer(self) -> bool:
@@ -36,6 +41,13 @@ def _fastad_reverse(f, args, coordinates):
 
     compiled, data = fastad.value_and_grad(f), args[1:]
     return lambda x: compiled(x, *data)
+
+
+def _fastad_transformed(f, args, transform):
+    import fastad
+
+    compiled, data = getattr(fastad, transform)(f), args[1:]
+    return lambda x: (None, compiled(x, *data))
 
 
 def _fastad_forward(f, args, coordinates):
@@ -82,52 +94,17 @@ def _by_formula(formula):
     return build
 
 
-def _rebound(f, namespace, **others):
-    return types.FunctionType(f.__code__, {**f.__globals__, "np": namespace, **others})
-
-
-def _jax(f, args, coordinates):
-    import jax
-    from jax.scipy import linalg, special, stats
-
-    jax.config.update("jax_enable_x64", True)
-    rebound = _rebound(f, jax.numpy, linalg=linalg, special=special, stats=stats)
-    compiled = jax.jit(jax.value_and_grad(rebound))
-    data = [jax.numpy.asarray(a) for a in args[1:]]
-    return lambda x: tuple(map(np.asarray, compiled(x, *data)))
-
-
-def _torch(f, args, coordinates):
-    import torch
-
-    namespace = types.ModuleType("torch_as_numpy")
-    vars(namespace).update(vars(torch), max=torch.amax, __name__="torch_as_numpy")
-    compiled = torch.compile(torch.func.grad_and_value(_rebound(f, namespace)), dynamic=False)
-    data = [torch.from_numpy(a) for a in args[1:]]
-
-    def call(x):
-        gradient, value = compiled(torch.from_numpy(x), *data)
-        return value.item(), gradient.numpy()
-
-    return call
-
-
-def _pytensor(f, args, coordinates):
-    import pytensor
-    import pytensor.tensor as pt
-
-    inputs = [pt.tensor(shape=a.shape, dtype=str(a.dtype)) for a in args]
-    value = _rebound(f, pt)(*inputs)
-    outputs = [value, pytensor.grad(value, inputs[0])]
-    compiled, data = pytensor.function(inputs, outputs, mode="NUMBA", trust_input=True), args[1:]
-    return lambda x: compiled(x, *data)
-
-
 # Every ratio is another method's time over this one's.
-BASELINE = "fastad_reverse"
+BASELINE = "fastad"
+PEERS = ("jax", "torch", "pytensor")
 
 METHODS = {
-    "fastad_reverse": Method("fastad, reverse", "fastad", _fastad_reverse),
+    "fastad": Method("fastad", "fastad", _fastad_reverse, _fastad_transformed, starts_alone=True),
+    # These two follow the baseline, and so find its code on disk.
+    "two_threads": Method(
+        "fastad, 2 threads", "fastad", _fastad_reverse, threads=2, starts_alone=True
+    ),
+    "one_thread": Method("fastad, 1 thread", "fastad", _fastad_reverse, threads=1),
     "fastad_forward": Method("fastad, forward", "fastad", _fastad_forward, per_parameter=True),
     "forward_differences": Method(
         "forward differences",
@@ -147,9 +124,9 @@ METHODS = {
     "complex_step": Method(
         "complex step", "numpy", _by_formula(differences.complex_step), per_parameter=True
     ),
-    "jax": Method("JAX", "jax", _jax),
-    "torch": Method("torch.compile", "torch", _torch),
-    "pytensor": Method("PyTensor", "pytensor", _pytensor),
+    "jax": Method("JAX", "jax", peers.jax_gradient, peers.jax_transformed, starts_alone=True),
+    "torch": Method("torch.compile", "torch", peers.torch_gradient, peers.torch_transformed),
+    "pytensor": Method("PyTensor", "pytensor", peers.pytensor_gradient, peers.pytensor_transformed),
     "numpy": Method("NumPy, value only", "numpy", _numpy_value),
-    "njit": Method("Numba, value only", "numba", _njit_value),
+    "njit": Method("Numba, value only", "numba", _njit_value, starts_alone=True),
 }

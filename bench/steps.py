@@ -30,6 +30,6 @@ def sweep_steps(methods: list[str]) -> dict:
         "errors_without_a_step": {
             name: Trial(METHODS[name], problem, x.size).error
             for name in methods
-            if METHODS[name].package == "fastad"
+            if name in ("fastad", "fastad_forward")
         },
     }

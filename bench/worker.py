@@ -12,42 +12,43 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from bench.methods import METHODS
-from bench.problems import GROUPS
+from bench.methods import BASELINE, METHODS
+from bench.problems import GROUPS, QUICK_GROUPS, Problem
+from bench.processes import ROOT, WorkerFailed, environment
 from bench.trial import Trial
 
-ROOT = Path(__file__).parents[1]
 SECONDS_TO_SETTLE = 0.05
 
 
-class WorkerFailed(Exception):
-    """The child ended early. The message is the end of its error output."""
+class Case(NamedTuple):
+    """Where a child finds its problem."""
 
+    group: str
+    index: int
+    quick: bool = False
 
-def is_installed(python: str, package: str) -> bool:
-    probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({package!r}))"
-    return subprocess.run([python, "-c", probe], check=False).returncode == 0
-
-
-def _with_empty_caches(folder: str) -> dict[str, str]:
-    flags = filter(None, [os.environ.get("PYTENSOR_FLAGS"), f"base_compiledir={folder}"])
-    names = ("NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR")
-    return {**os.environ, **dict.fromkeys(names, folder), "PYTENSOR_FLAGS": ",".join(flags)}
+    @property
+    def problem(self) -> Problem:
+        return (QUICK_GROUPS if self.quick else GROUPS)[self.group][self.index]
 
 
 @contextmanager
 def started(
-    python: str, method: str, group: str, index: int, directions: int
+    python: str, method: str, case: Case, directions: int, folder: Path
 ) -> Iterator[tuple[dict, Callable[[], float]]]:
-    """Yield what a verified trial reports of itself, and a function that times one round."""
+    """Yield what a verified trial reports of itself, and a function that times one round.
+
+    `folder` is the problem's own, inside one that lasts for the whole run.
+    """
+    request = json.dumps([method, case, directions, str(folder)])
     with (
-        tempfile.TemporaryDirectory() as caches,
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
-            [python, "-m", "bench.worker", method, group, str(index), str(directions)],
+            [python, "-m", "bench.worker", request],
             cwd=ROOT,
-            env=_with_empty_caches(caches),
+            env=environment(folder, METHODS[method].threads),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -73,23 +74,35 @@ def started(
         yield receive(), time_round
 
 
-def serve(method: str, group: str, index: str, directions: str) -> None:
+def _fastad_facts(trial: Trial, method: str, group: str) -> dict:
+    import fastad
+
+    facts = {"threads": fastad.get_num_threads(), "compiles": fastad.cache_info().compiles}
+    if method == BASELINE and group in ("uncached", "tenfold"):
+        report = fastad.explain(fastad.value_and_grad(trial.problem.function), *trial.args)
+        facts["temporary_bytes"] = report.temporary_bytes
+    return facts
+
+
+def serve(method: str, case: list, directions: int, folder: str) -> None:
     # Whatever a tool prints must not be taken for an answer.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    trial = Trial(METHODS[method], GROUPS[group][int(index)], int(directions))
+    case = Case(*case)
+    trial = Trial(METHODS[method], case.problem, directions, Path(folder))
     report = {
         "version": sys.modules[trial.method.package].__version__,
         "error": trial.error,
-        "import_seconds": trial.import_seconds,
-        "first_call_seconds": trial.first_call_seconds,
+        "first_result_seconds": trial.first_result_seconds if trial.method.starts_alone else None,
         "sampled_directions": len(trial.coordinates) if trial.is_sampled else None,
     }
+    if trial.method.package == "fastad":
+        report |= _fastad_facts(trial, method, case.group)
     print(json.dumps(report), file=answers, flush=True)
     for _ in sys.stdin:
         print(json.dumps(trial.time_round()), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:])
+    serve(*json.loads(sys.argv[1]))
