@@ -67,7 +67,8 @@ class Trial:
         self.first_result_seconds = time.perf_counter() - start
 
         self.error = self._verify(*result)
-        # The same array with other contents exposes a result that was remembered.
+        # The same array with other contents exposes a result that was remembered. The change must
+        # be well above the tolerance.
         x *= 0.999 if x.dtype == np.float64 else 0.9
         self._verify(*self.call(x))
 
