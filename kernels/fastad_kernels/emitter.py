@@ -98,6 +98,9 @@ class Emitter(ABC):
         self.remember(x, computed)
         return computed
 
+    def knows(self, x: Expr) -> bool:
+        return any(x in scope for scope in self._scopes)
+
     def remember(self, x: Expr, value: Vector) -> None:
         self._scopes[-1][x] = value, next(self._clock)
 

@@ -182,9 +182,13 @@ class If(Statement):
 
 @dataclass(eq=False)
 class Group(Statement):
-    """Statements that a device's schedule runs in a way of its own, as one step."""
+    """Statements that a device's schedule runs in a way of its own, as one step.
+
+    Nothing outside it touches its `privates`, once `find_privates` has listed them.
+    """
 
     body: list[Statement]
+    privates: set[Array] = field(default_factory=set, kw_only=True)
 
     @property
     def bodies(self) -> Sequence[list[Statement]]:
@@ -354,3 +358,16 @@ def uses(body: Iterable[Statement]) -> Iterator[Use]:
 
 def written(body: Iterable[Statement]) -> set[Array]:
     return {use.array for each in walk(body) for use in each.touches if use.mode != READ}
+
+
+def needs_of(group: Group, own: Iterable[Variable] = ()) -> tuple[list[Array], list[Variable]]:
+    """The arrays and the loops' variables that a group takes from around it."""
+    statements = list(walk(group.body))
+    arrays = list(dict.fromkeys(use.array for use in uses(group.body)))
+    expressions = [x for each in statements for x in each.expressions]
+    for array in arrays:
+        expressions += [*array.shape, *(x for x, _ in array.axes if isinstance(x, Expr))]
+    bound = {*own, *(each.variable for each in statements if isinstance(each, For))}
+    variables = {variable for x in expressions for variable in x.variables} - bound
+    shared = [array for array in arrays if array not in group.privates]
+    return shared, sorted(variables, key=lambda variable: variable.serial)

@@ -8,11 +8,12 @@ reserved just before their first use.
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fastad_kernels.expressions import Array
-from fastad_kernels.language import For, Group, Reserve, Statement, own_uses
+from fastad_kernels.language import For, Group, Reserve, Statement, own_uses, uses, walk
 
 ALIGNMENT = 64
 # Threads on macOS have 512 KiB of stack.
@@ -76,7 +77,8 @@ def _lifetimes(body: list[Statement]) -> dict[Array, tuple[_Place, _Place]]:
 
 
 def plan_storage(body: list[Statement], given: set[Array]) -> Storage:
-    """Place every array but the given ones, and add the `Reserve` statements that this needs."""
+    """Place the arrays that are neither given nor a group's own, adding `Reserve` statements."""
+    given = given.union(*(each.privates for each in walk(body) if isinstance(each, Group)))
     storage, stack_left = Storage(), STACK_BYTES
     slots: list[Slot] = []
     reserves: dict[Statement, list[Statement]] = defaultdict(list)
@@ -112,3 +114,16 @@ def _take_slot(slots: list[Slot], size: int, now: int) -> Slot:
     slot = min(free or slots[-1:], key=lambda slot: abs(slot.bytes - size))
     slot.bytes = max(slot.bytes, -(-size // ALIGNMENT) * ALIGNMENT)
     return slot
+
+
+def use_counts(body: list[Statement], given: Iterable[Array]) -> Counter[Array]:
+    return Counter([*given, *(use.array for use in uses(body))])
+
+
+def find_privates(body: list[Statement], given: Iterable[Array]) -> None:
+    """Note, in each group, the arrays that nothing outside it touches."""
+    groups = [each for each in walk(body) if isinstance(each, Group)]
+    everywhere = use_counts(body, given) if groups else Counter()
+    for group in groups:
+        inside = use_counts(group.body, ())
+        group.privates = {array for array, count in inside.items() if count == everywhere[array]}

@@ -21,15 +21,13 @@ from fastad_kernels.cpu.frame import (
     STATUS,
     Frame,
     Handler,
-    Unit,
     out_of_memory,
-    stored_type,
 )
 from fastad_kernels.cpu.memory import POINTER
 from fastad_kernels.cpu.totals import fill, merge
-from fastad_kernels.expressions import INDEX, Array, Variable, affine
-from fastad_kernels.language import For, uses, walk, written
-from fastad_kernels.storage import ALIGNMENT, Storage, plan_storage
+from fastad_kernels.expressions import INDEX, Array, affine
+from fastad_kernels.language import needs_of, written
+from fastad_kernels.storage import ALIGNMENT, plan_storage
 from fastad_kernels.vector import Vector
 
 if TYPE_CHECKING:
@@ -39,13 +37,15 @@ _PHASE, _SIZE, _EXTENT, _COPIES, _PITCH, _MESSAGES, _MESSAGE_WORDS, _FIELDS = ra
 
 
 class ChunkFrame(Frame):
-    def __init__(self, unit: Unit, storage: Storage) -> None:
-        super().__init__(unit, storage, POINTER, WORD, POINTER)
-        _, self._context, self._index, self._thread = self.function.args
-        self.longest_message = 0
-        self._originals: dict[Array, ir.Value] = {}
-        self.builder.store(self.builder.load(self._thread, typ=WORD), self.budget)
-        self._place_temporaries()
+    # The context, the chunk's index and the thread's record.
+    COMMON = POINTER, WORD, POINTER
+
+    _context = property(lambda self: self.function.args[1])
+    _index = property(lambda self: self.function.args[2])
+    _thread = property(lambda self: self.function.args[3])
+
+    def budget_cell(self) -> ir.Value:
+        return self.cell(self._thread, pool.BUDGET)
 
     def field(self, position: int, kind: ir.Type = WORD) -> ir.Value:
         return self.builder.load(self.cell(self._context, position), typ=kind)
@@ -56,24 +56,9 @@ class ChunkFrame(Frame):
     def chunk_number(self, phases: int) -> Vector:
         return Vector(self.builder, self._index, INDEX, 1) * phases + self.number(_PHASE)
 
-    def bind(self, array: Array, address: ir.Value, is_alone: bool) -> None:
-        """A scalar that no other chunk writes is worked on in a copy, to stay in a register."""
-        self._bases[array] = self._originals[array] = address
-        if is_alone and not array.axes:
-            kind = stored_type(array.dtype)
-            self._bases[array] = self.local(kind)
-            self.builder.store(self.builder.load(address, typ=kind), self._bases[array])
-
-    def copy_back(self, array: Array) -> None:
-        if not array.axes:
-            kind = stored_type(array.dtype)
-            self.builder.store(
-                self.builder.load(self.base(array), typ=kind), self._originals[array]
-            )
-
     def fail(self, handler: Handler, words: Sequence[ir.Value]) -> None:
         builder, message = self.builder, [self.unit.number_of(handler), *words]
-        self.longest_message = max(self.longest_message, len(message))
+        self.unit.longest_message = max(self.unit.longest_message, len(message))
         start = builder.mul(self._index, self.field(_MESSAGE_WORDS))
         record = builder.gep(self.field(_MESSAGES, POINTER), [start], source_etype=WORD)
         for position, word in enumerate(message):
@@ -97,20 +82,6 @@ class ChunkFrame(Frame):
         arguments = [self.word("pool_poll", signature), thread, self._index]
         return self.builder.call(self.module.globals["check_pool"], arguments)
 
-    def close(self) -> None:
-        builder = self.builder
-        builder.store(builder.load(self.budget, typ=WORD), self.cell(self._thread, pool.BUDGET))
-        super().close()
-
-
-def _outer_variables(chunks: Chunks, arrays: Sequence[Array]) -> list[Variable]:
-    statements = list(walk(chunks.body))
-    expressions = [x for each in statements for x in each.expressions]
-    expressions += [extent for array in arrays for extent in array.shape]
-    bound = {chunks.first, chunks.stop, *(x.variable for x in statements if isinstance(x, For))}
-    found = {variable for x in expressions for variable in x.variables}
-    return sorted(found - bound, key=lambda variable: variable.serial)
-
 
 def _offsets(emitter: CpuEmitter, chunks: Chunks) -> list[Vector]:
     """Where each total starts in a chunk's row of copies, and then where they end."""
@@ -131,17 +102,17 @@ class Handover:
     def __init__(self, emitter: CpuEmitter, chunks: Chunks) -> None:
         self.emitter, self.frame, self.chunks = emitter, emitter.frame, chunks
         self.builder = emitter.builder
-        arrays = list(dict.fromkeys(use.array for use in uses(chunks.body)))
-        self.shared = [array for array in arrays if array not in chunks.privates]
+        self.shared, self.variables = needs_of(chunks, {chunks.first, chunks.stop})
+        self.variables = [x for x in self.variables if emitter.knows(x)]
         self.changed = written(chunks.body)
-        self.variables = _outer_variables(chunks, arrays)
         self.first_array = _FIELDS + len(self.variables)
 
-    def _chunk_function(self) -> ChunkFrame:
+    def _chunk_function(self) -> ir.Function:
         chunks, unit = self.chunks, self.frame.unit
         storage = plan_storage(chunks.body, set(self.shared))
-        unit.largest_chunk_bytes = max(unit.largest_chunk_bytes, storage.bytes)
-        frame = ChunkFrame(unit, storage)
+        unit.largest_group_bytes = max(unit.largest_group_bytes, storage.bytes)
+        frame, unit.longest_message = ChunkFrame(unit, storage), 0
+        frame.copy(frame.budget_cell(), frame.budget)
         inner, builder = type(self.emitter)(frame), frame.builder
         for position, variable in enumerate(self.variables, _FIELDS):
             inner.remember(variable, frame.number(position))
@@ -150,7 +121,7 @@ class Handover:
         }
         for array, address in addresses.items():
             if array not in chunks.totals:
-                frame.bind(array, address, is_alone=array not in self.changed)
+                frame.bind(array, address if array in self.changed else frame.held(array, address))
 
         # The first chunk combines straight into the totals, so a lone chunk copies nothing.
         number = frame.chunk_number(chunks.phases)
@@ -163,7 +134,8 @@ class Handover:
             )
             with builder.if_then((number > 0).value), inner.scope():
                 fill(copy, _bytes(inner, array), array.dtype, combine)
-            frame.bind(array, builder.select((number > 0).value, copy, addresses[array]), True)
+            addresses[array] = builder.select((number > 0).value, copy, addresses[array])
+            frame.bind(array, frame.held(array, addresses[array]))
 
         first, extent = number * frame.number(_SIZE), frame.number(_EXTENT)
         stop = first + frame.number(_SIZE)
@@ -171,20 +143,10 @@ class Handover:
         inner.remember(chunks.stop, (stop < extent).select(stop, extent))
         inner.run(chunks.body)
         for array in chunks.totals:
-            frame.copy_back(array)
+            frame.put_back(array, frame.base(array), addresses[array])
+        frame.copy(frame.budget, frame.budget_cell())
         frame.close()
-        return frame
-
-    def _lend(self, array: Array) -> ir.Value:
-        """A scalar is lent as a copy, so that the caller's own can stay in a register."""
-        if array.axes:
-            return self.frame.base(array)
-        copy = self.frame.local(stored_type(array.dtype))
-        self._copy(array, self.frame.base(array), copy)
-        return copy
-
-    def _copy(self, scalar: Array, source: ir.Value, target: ir.Value) -> None:
-        self.builder.store(self.builder.load(source, typ=stored_type(scalar.dtype)), target)
+        return unit.distinct(frame.function)
 
     def emit(self) -> None:
         emitter, frame, chunks, builder = self.emitter, self.frame, self.chunks, self.builder
@@ -201,10 +163,13 @@ class Handover:
             frame.reserve(rows, [count - 1, pitch])
             copies = frame.base(rows)
 
-        messages = frame.local(ir.ArrayType(WORD, inner.longest_message * MOST_CHUNKS))
-        lent = {array: self._lend(array) for array in self.shared}
+        messages = frame.local(ir.ArrayType(WORD, frame.unit.longest_message * MOST_CHUNKS))
+        lent = {array: frame.held(array, frame.base(array)) for array in self.shared}
         words = [WORD(0), size.value, extent.value, copies, pitch.value, messages]
-        words += [WORD(inner.longest_message), *(emitter.value(x).value for x in self.variables)]
+        words += [
+            WORD(frame.unit.longest_message),
+            *(emitter.value(x).value for x in self.variables),
+        ]
         context = frame.local(ir.ArrayType(WORD, len(words) + len(lent)))
         for position, word in enumerate([*words, *lent.values()]):
             builder.store(word, frame.cell(context, position))
@@ -220,20 +185,22 @@ class Handover:
                     lent[array], first, pitch, _bytes(emitter, array), count, array.dtype, combine
                 )
         for array in self.shared:
-            if array in self.changed and not array.axes:
-                self._copy(array, lent[array], frame.base(array))
+            if array in self.changed:
+                frame.put_back(array, lent[array], frame.base(array))
 
-    def _run(self, inner: ChunkFrame, context: ir.Value, count: Vector, messages: ir.Value) -> None:
+    def _run(
+        self, inner: ir.Function, context: ir.Value, count: Vector, messages: ir.Value
+    ) -> None:
         frame, builder = self.frame, self.builder
         budget = frame.local(WORD)
-        builder.store(builder.load(frame.budget, typ=WORD), budget)
-        arguments = [frame.word("pool", WORD), inner.function, frame.function.args[0], context]
+        frame.copy(frame.budget, budget)
+        arguments = [frame.word("pool", WORD), inner, frame.function.args[0], context]
         failed = frame.call("pool_run", WORD, *arguments, count.value, budget)
-        builder.store(builder.load(budget, typ=WORD), frame.budget)
+        frame.copy(budget, frame.budget)
         with builder.if_then(builder.icmp_signed("!=", failed, WORD(pool.ALL_DONE)), likely=False):
             with builder.if_then(builder.icmp_signed("==", failed, WORD(pool.SIGNALLED))):
                 frame.leave()
-            start = builder.mul(failed, WORD(inner.longest_message))
+            start = builder.mul(failed, WORD(frame.unit.longest_message))
             record = builder.gep(messages, [start], source_etype=WORD)
             frame.serve(builder.load(record, typ=WORD), frame.cell(record, 1))
             frame.leave()

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -75,8 +75,6 @@ class Chunks(Group):
     size: Expr
     totals: dict[Array, str]
     phases: int
-    # What only the body touches, which each thread has its own of.
-    privates: set[Array] = field(default_factory=set)
 
     @property
     def expressions(self) -> Sequence[Expr]:
@@ -212,17 +210,3 @@ def byte_count(array: Array) -> Affine:
     for axis in array.axes:
         size = size * axis.extent
     return size
-
-
-def use_counts(body: list[Statement], given: Iterable[Array]) -> Counter[Array]:
-    return Counter([*given, *(use.array for use in uses(body))])
-
-
-def find_privates(body: list[Statement], given: Iterable[Array]) -> set[Array]:
-    """Note, in each statement of chunks, the arrays that nothing outside it touches."""
-    found = [each for each in walk(body) if isinstance(each, Chunks)]
-    everywhere = use_counts(body, given) if found else Counter()
-    for chunks in found:
-        inside = use_counts(chunks.body, ())
-        chunks.privates = {array for array, count in inside.items() if count == everywhere[array]}
-    return {array for chunks in found for array in chunks.privates}

@@ -16,8 +16,9 @@ from fastad_kernels.cpu import costs, messages
 from fastad_kernels.cpu.assembly import WORD, settle
 from fastad_kernels.cpu.chunk_frame import Handover
 from fastad_kernels.cpu.chunks import Chunks
-from fastad_kernels.cpu.frame import BYTE, Frame
+from fastad_kernels.cpu.frame import BYTE, STATUS, Frame
 from fastad_kernels.cpu.memory import Elements, across_lanes, first_lanes, sequence
+from fastad_kernels.cpu.pieces import Piece
 from fastad_kernels.cpu.tile_products import TileProduct
 from fastad_kernels.emitter import COMBINE, Emitter
 from fastad_kernels.expressions import (
@@ -44,6 +45,7 @@ from fastad_kernels.language import (
     Store,
     identity,
 )
+from fastad_kernels.storage import plan_storage
 from fastad_kernels.vector import Vector, llvm_type
 
 # Unrolling keeps small arrays in registers, and costs compile time.
@@ -221,12 +223,50 @@ class CpuEmitter(Emitter):
                 self.frame.exchange(first, second)
             case TileProduct():
                 self._tile_product(statement)
+            case Piece():
+                self._piece(statement)
             case Chunks():
                 Handover(self, statement).emit()
             case language.MatrixProduct():
                 self._routine(_gemm(statement))
             case language.Routine():
                 self._routine(statement)
+
+    def _piece(self, piece: Piece) -> None:
+        frame, (arrays, variables) = self.frame, language.needs_of(piece)
+        variables = [x for x in variables if self.knows(x)]
+        numbers = [
+            self._first,
+            self._first if self._active is None else self._active,
+            *map(self.value, variables),
+        ]
+        budget = frame.local(WORD)
+        own = [budget, *(x.value for x in numbers), *map(frame.base, arrays)]
+        storage = plan_storage(piece.body, set(arrays))
+        frame.unit.largest_group_bytes = max(frame.unit.largest_group_bytes, storage.bytes)
+        callee = type(frame)(frame.unit, storage, [x.type for x in own])
+
+        inner, parameters = CpuEmitter(callee), iter(callee.function.args[-len(own) :])
+        callee.copy(its_budget := next(parameters), callee.budget)
+        first, active, *values = (
+            Vector(callee.builder, next(parameters), x.dtype, x.lanes) for x in numbers
+        )
+        inner.lanes, inner._variable, inner.repeats = self.lanes, self._variable, self.repeats
+        inner._first, inner._active = first, None if self._active is None else active
+        for variable, value in zip(variables, values, strict=True):
+            inner.remember(variable, value)
+        for array in arrays:
+            callee.bind(array, next(parameters))
+        inner.run(piece.body)
+        callee.copy(callee.budget, its_budget)
+        callee.close()
+
+        frame.copy(frame.budget, budget)
+        common = frame.function.args[: 1 + len(frame.COMMON)]
+        status = self.builder.call(frame.unit.distinct(callee.function), [*common, *own])
+        frame.copy(budget, frame.budget)
+        with self.builder.if_then(self.builder.icmp_signed("!=", status, STATUS(0)), likely=False):
+            frame.leave()
 
     def _address(self, array: Array, offset: Expr) -> ir.Value:
         start = self.value(offset)

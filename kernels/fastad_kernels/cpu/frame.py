@@ -10,6 +10,7 @@ exception is set.
 from __future__ import annotations
 
 import ctypes
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,8 +31,11 @@ STATUS, BYTE = ir.IntType(32), ir.IntType(8)
 # In instructions, roughly: some tens of milliseconds.
 WORK_BETWEEN_POLLS = 1 << 26
 UNCHECKED_BYTES = 1 << 28
+# A kernel with more instructions than this calls its mathematical functions.
+HUGE = 12_000
 # No allocation this large can succeed, and below it the arithmetic on sizes cannot overflow.
 _IMPOSSIBLE_BYTES = 2.0**60
+_LOOP_NAMES = re.compile(r"!llvm.loop !\d+")
 
 # Python's side of a request. It is handed the address of the words that the kernel sent.
 Handler = Callable[[int], None]
@@ -52,9 +56,9 @@ class Unit:
         self.table: list[np.generic | str] = []
         self.handlers: list[Handler] = []
         self.functions: list[ir.Function] = []
-        self.largest_chunk_bytes = 0
+        self.largest_group_bytes = self.longest_message = 0
+        self._distinct: dict[str, ir.Function] = {}
         self._positions: dict[Any, int] = {}
-        self._tags: dict[Any, ir.MDValue] = {}
 
     def position(self, entry: np.generic | str, key: Any) -> int:
         key = key or (entry if isinstance(entry, str) else (entry.dtype, entry.tobytes()))
@@ -63,16 +67,17 @@ class Unit:
             self.table.append(entry)
         return self._positions[key]
 
-    def tag(self, key: Any) -> ir.MDValue:
-        if key not in self._tags:
-            node = self.module.add_metadata
-            kind = node([f"array {len(self._tags)}", node(["fastad"]), WORD(0)])
-            self._tags[key] = node([kind, kind, WORD(0)])
-        return self._tags[key]
-
     def number_of(self, handler: Handler) -> ir.Value:
         self.handlers.append(handler)
         return WORD(len(self.handlers) - 1)
+
+    def distinct(self, function: ir.Function) -> ir.Function:
+        """Return an earlier function with the same code in place of this one, if there is one."""
+        body = _LOOP_NAMES.sub("", str(function)).replace(function.get_reference(), "")
+        if self._distinct.setdefault(body, function) is not function:
+            self.functions.remove(function)
+            del self.module.globals[function.name]
+        return self._distinct[body]
 
     def cold_function(self, name: str, *parameters: ir.Type) -> ir.IRBuilder:
         """Begin a function that does not stop LLVM from keeping a loop's arrays in registers."""
@@ -86,10 +91,13 @@ class Unit:
 class Frame(ABC):
     """A function whose first parameter is the table, and which frees its memory on every exit."""
 
-    def __init__(self, unit: Unit, storage: Storage, *parameters: ir.Type) -> None:
+    # What follows the table. A piece is handed the same, and then parameters of its own.
+    COMMON: tuple[ir.Type, ...]
+
+    def __init__(self, unit: Unit, storage: Storage, own: Sequence[ir.Type] = ()) -> None:
         self.unit, self.module, self._storage = unit, unit.module, storage
-        signature = ir.FunctionType(STATUS, [POINTER, *parameters])
-        self.function = ir.Function(self.module, signature, f"part{len(unit.functions)}")
+        signature = ir.FunctionType(STATUS, [POINTER, *self.COMMON, *own])
+        self.function = ir.Function(self.module, signature, self.module.get_unique_name("part"))
         self.function.linkage = "internal"
         self.function.attributes.add("noinline")
         unit.functions.append(self.function)
@@ -97,6 +105,7 @@ class Frame(ABC):
             ir.IRBuilder(self.function.append_basic_block()) for _ in range(3)
         )
         self._start, self._status = self.builder.block, self._exit.phi(STATUS)
+        self._tags: dict[Any, ir.MDValue] = {}
         self._owned: list[ir.Value] = []
         self._bases: dict[Array, ir.Value] = {}
         self._movable: dict[Array, ir.Value] = {}
@@ -105,6 +114,9 @@ class Frame(ABC):
             self.local(WORD, WORD(WORK_BETWEEN_POLLS)),
             self.local(WORD, WORD(0)),
         )
+
+        self._is_piece = bool(own)
+        self._place_temporaries()
 
     @abstractmethod
     def fail(self, handler: Handler, words: Sequence[ir.Value]) -> None:
@@ -170,6 +182,23 @@ class Frame(ABC):
 
     # Arrays
 
+    def bind(self, array: Array, address: ir.Value) -> None:
+        self._bases[array] = address
+
+    def copy(self, source: ir.Value, target: ir.Value, kind: ir.Type = WORD) -> None:
+        self.builder.store(self.builder.load(source, typ=kind), target)
+
+    def held(self, array: Array, address: ir.Value) -> ir.Value:
+        """A scalar crosses between functions as a copy, so that each can keep it in a register."""
+        if array.axes:
+            return address
+        self.copy(address, cell := self.local(stored_type(array.dtype)), stored_type(array.dtype))
+        return cell
+
+    def put_back(self, array: Array, held: ir.Value, address: ir.Value) -> None:
+        if not array.axes:
+            self.copy(held, address, stored_type(array.dtype))
+
     def base(self, array: Array) -> ir.Value:
         if array in self._bases:
             return self._bases[array]
@@ -184,7 +213,12 @@ class Frame(ABC):
         """A type for alias analysis. Arrays that may share memory share one."""
         if isinstance(self._bases.get(array), ir.AllocaInstr):
             return None
-        return self.unit.tag("any" if array.exchanged else self._storage.slots.get(array, array))
+        key = "any" if array.exchanged else self._storage.slots.get(array, array)
+        if key not in self._tags:
+            node = self.module.add_metadata
+            kind = node([f"array {len(self._tags)}", node(["fastad"]), WORD(0)])
+            self._tags[key] = node([kind, kind, WORD(0)])
+        return self._tags[key]
 
     def _reservation(self, array: Array) -> tuple[ir.Value, ir.Value]:
         if array not in self._reserved:
@@ -210,7 +244,8 @@ class Frame(ABC):
 
     def _shelf(self, pointer: ir.Value) -> tuple[ir.Value, ir.Value]:
         position = next(k for k, owned in enumerate(self._owned) if owned is pointer)
-        return self._workspace() if position < SHELVES else WORD(0), WORD(position)
+        has_shelf = position < SHELVES and not self._is_piece
+        return self._workspace() if has_shelf else WORD(0), WORD(position)
 
     def _reallocate(self, pointer: ir.Value, size: ir.Value, old_size: ir.Value) -> ir.Value:
         builder = self.builder
@@ -279,12 +314,12 @@ class Frame(ABC):
 class KernelFrame(Frame):
     """The work is a function of its own, so that its table can be declared always readable."""
 
-    def __init__(self, unit: Unit, arguments: Sequence[Array], storage: Storage) -> None:
-        super().__init__(unit, storage, POINTER)
+    COMMON = (POINTER,)
+
+    def take_arguments(self, arguments: Sequence[Array]) -> None:
         for position, array in enumerate(arguments, 1):
             cell = self.cell(self.function.args[1], position)
-            self._bases[array] = self.builder.load(cell, typ=POINTER)
-        self._place_temporaries()
+            self.bind(array, self.builder.load(cell, typ=POINTER))
 
     def fail(self, handler: Handler, words: Sequence[ir.Value]) -> None:
         self.send(handler, words)
@@ -304,6 +339,12 @@ class KernelFrame(Frame):
 
     def finish(self) -> str:
         self.close()
+        if sum(len(block.instructions) for f in self.unit.functions for block in f.blocks) > HUGE:
+            # Copies of `exp` and its kin would be most of the compile.
+            for function in self.module.functions:
+                if "readnone" in function.attributes:
+                    function.attributes.discard("alwaysinline")
+                    function.attributes.add("noinline")
         for function in self.unit.functions if self.unit.table else ():
             function.args[0].attributes.dereferenceable = 8 * len(self.unit.table)
             function.args[0].attributes.align = 8

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastad_kernels.cpu import launcher, native, support
-from fastad_kernels.cpu.chunks import find_privates
+from fastad_kernels.cpu import launcher, native, pieces, support
 from fastad_kernels.cpu.emitter import CpuEmitter
 from fastad_kernels.cpu.frame import NAME, Handler, KernelFrame, Unit
 from fastad_kernels.language import Call, Kernel
-from fastad_kernels.storage import plan_storage
+from fastad_kernels.storage import find_privates, plan_storage
 
 
 class _Mailbox(threading.local):
@@ -41,12 +40,15 @@ class Executable:
             kernel.body.append(Call("deliver", _deliver, late, []))
         early = [array for array, shape in kernel.outputs if shape is not None]
         arguments = [*kernel.inputs, *kernel.constants, *early]
-        storage = plan_storage(kernel.body, {*arguments, *find_privates(kernel.body, arguments)})
+        pieces.split(kernel.body)
+        find_privates(kernel.body, arguments)
+        storage = plan_storage(kernel.body, set(arguments))
         self.kernel, self._unit = kernel, Unit()
-        frame = KernelFrame(self._unit, arguments, storage)
+        frame = KernelFrame(self._unit, storage)
+        frame.take_arguments(arguments)
         CpuEmitter(frame).run(kernel.body)
         self.text = frame.finish()
-        self.working_bytes = storage.bytes + self._unit.largest_chunk_bytes
+        self.working_bytes = storage.bytes + self._unit.largest_group_bytes
 
     def _table(self, handlers: tuple[Handler, ...]) -> np.ndarray:
         table = np.zeros(len(self._unit.table), np.uint64)

@@ -25,6 +25,7 @@ from fastad_kernels.cpu.overlaps import split_overlaps
 from fastad_kernels.cpu.tile_products import is_product
 from fastad_kernels.expressions import Affine, Array, Axis, Variable, affine, compute
 from fastad_kernels.language import For, Kernel, Statement, leaves, nest, uses, walk
+from fastad_kernels.storage import use_counts
 
 LONGEST_TILE = 256
 # Passing values from one part of a tile to the next is not free, so a split must gain this much.
@@ -246,5 +247,5 @@ def schedule(kernel: Kernel, vector_bytes: int, threads: bool) -> None:
     scheduler = _Scheduler(vector_bytes)
     if threads:
         given = [*kernel.inputs, *(array for array, _ in kernel.outputs)]
-        scheduler.share_out(kernel.body, chunks.use_counts(kernel.body, given))
+        scheduler.share_out(kernel.body, use_counts(kernel.body, given))
     kernel.body = scheduler.body(kernel.body)
