@@ -196,6 +196,11 @@ class Group(Statement):
 
 
 @dataclass(eq=False)
+class Piece(Group):
+    """Part of a long body, which is compiled as a function of its own."""
+
+
+@dataclass(eq=False)
 class Reserve(Statement):
     """Make room for an array whose size is found at run time, keeping what it holds."""
 

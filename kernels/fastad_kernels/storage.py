@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fastad_kernels.expressions import Array
-from fastad_kernels.language import For, Group, Reserve, Statement, own_uses, uses, walk
+from fastad_kernels.language import For, Group, Piece, Reserve, Statement, own_uses, uses, walk
 
 ALIGNMENT = 64
 # Threads on macOS have 512 KiB of stack.
@@ -31,6 +31,8 @@ class Slot:
 class Storage:
     stack: list[Array] = field(default_factory=list)
     slots: dict[Array, Slot] = field(default_factory=dict)
+    # What pieces are handed, which therefore cannot stay in registers.
+    lent: set[Array] = field(default_factory=set)
 
     @property
     def arena_bytes(self) -> int:
@@ -80,6 +82,7 @@ def plan_storage(body: list[Statement], given: set[Array]) -> Storage:
     """Place the arrays that are neither given nor a group's own, adding `Reserve` statements."""
     given = given.union(*(each.privates for each in walk(body) if isinstance(each, Group)))
     storage, stack_left = Storage(), STACK_BYTES
+    storage.lent = {use.array for use in uses(x for x in walk(body) if isinstance(x, Piece))}
     slots: list[Slot] = []
     reserves: dict[Statement, list[Statement]] = defaultdict(list)
     bodies = {}

@@ -18,7 +18,6 @@ from fastad_kernels.cpu.chunk_frame import Handover
 from fastad_kernels.cpu.chunks import Chunks
 from fastad_kernels.cpu.frame import BYTE, STATUS, Frame
 from fastad_kernels.cpu.memory import Elements, across_lanes, first_lanes, sequence
-from fastad_kernels.cpu.pieces import Piece
 from fastad_kernels.cpu.tile_products import TileProduct
 from fastad_kernels.emitter import COMBINE, Emitter
 from fastad_kernels.expressions import (
@@ -39,6 +38,7 @@ from fastad_kernels.language import (
     WRITE,
     For,
     Matrix,
+    Piece,
     Pointer,
     Routine,
     Statement,

@@ -131,12 +131,22 @@ class Frame(ABC):
         """The address of the shelves that memory is taken from, or zero."""
 
     def _place_temporaries(self) -> None:
-        storage = self._storage
+        storage, offsets, end = self._storage, {}, 0
         for array in storage.stack:
+            if array in storage.lent:
+                offsets[array] = end + -end % (ALIGNMENT if array.bytes >= ALIGNMENT else 8)
+                end = offsets[array] + array.bytes
+                continue
             element, count = stored_type(array.dtype), array.bytes // array.dtype.itemsize
             self._bases[array] = self.local(element if count == 1 else ir.ArrayType(element, count))
             if count > 1:
                 self._bases[array].align = ALIGNMENT
+        if offsets:
+            # LLVM's alias analysis is quadratic in the number of cells whose addresses are taken.
+            block = self.local(ir.ArrayType(BYTE, end))
+            block.align = ALIGNMENT
+            for array, offset in offsets.items():
+                self._bases[array] = self.builder.gep(block, [WORD(offset)], source_etype=BYTE)
         if storage.slots:
             self._place_in_arena()
 

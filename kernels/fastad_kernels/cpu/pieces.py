@@ -6,20 +6,14 @@ LLVM's time grows faster than the size of a function, so this keeps a compile li
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from fastad_kernels.cpu import costs
-from fastad_kernels.language import For, Group, Statement, uses
+from fastad_kernels.language import For, Group, Piece, Statement, uses
 
 # In instructions, roughly. A body past the first size is cut into pieces of the second.
 LARGEST_BODY, LARGEST_PIECE = 3000, 1000
 # What it takes to call a function of ours.
 CALL_SIZE = 100
-
-
-@dataclass(eq=False)
-class Piece(Group):
-    pass
 
 
 def _can_move(statement: Statement) -> bool:
