@@ -8,6 +8,7 @@ from typing import Any
 from fastad import autodiff
 from fastad.api.arguments import Argnums, as_argnums, trace_for_derivative
 from fastad.api.compiled import Compiled
+from fastad.autodiff import directions
 from fastad.capture import trees
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
@@ -43,8 +44,11 @@ def _matrix(linear: Block) -> list[list[Value]]:
         spans.append(Span(count, extents.product(x.shape)))
         count = extents.plus(count, spans[-1].extent)
     pairs = list(zip(linear.inputs, spans, strict=True))
-    seeds = [Batched(_unit_vectors(x, count, span.start)) for x, span in pairs]
-    outputs = autodiff.batch(linear, count, seeds)
+    if directions.suits_writing_out(linear):
+        outputs = directions.written_out(linear)
+    else:
+        seeds = [Batched(_unit_vectors(x, count, span.start)) for x, span in pairs]
+        outputs = autodiff.batch(linear, count, seeds, batcher=directions.Directions)
     return [
         [reshape(take(y, along(y.shape, 0, span)), (*x.shape, *y.shape[1:])) for y in outputs]
         for x, span in pairs

@@ -22,7 +22,11 @@ from fastad.primitives.shape import with_batch_axis
 
 
 def batch(
-    block: Block, size: Extent, arguments: Sequence[Value | Batched], in_turn: bool = False
+    block: Block,
+    size: Extent,
+    arguments: Sequence[Value | Batched],
+    in_turn: bool = False,
+    batcher: type[Batcher] | None = None,
 ) -> list[Value]:
     """Emit the block's outputs for a batch of arguments, each with the batch axis first.
 
@@ -31,7 +35,7 @@ def batch(
     if not in_turn:
         try:
             with building(Block()) as attempt:
-                outputs = Batcher(size).run(block, arguments)
+                outputs = (batcher or Batcher)(size).run(block, arguments)
         except NoBatchRule:
             pass
         else:

@@ -17,6 +17,7 @@ from fastad.primitives.indexing import PUT, TAKE
 from fastad.primitives.pointwise import Elementwise
 from fastad.primitives.reduction import REDUCE
 from fastad.primitives.shape import BROADCAST, PERMUTE, RESHAPE
+from fastad_kernels.expressions import SHORT
 
 # Applies a primitive, simplifying as it does.
 Make = Callable[..., Value]
@@ -171,10 +172,11 @@ def _scale(make: Make, x: Value, y: Value) -> Value | None:
 
 
 def _divide(make: Make, x: Value, y: Value) -> Value | None:
+    # A larger divisor may be the length of the data, which must not shape the code.
     number = uniform(y)
     if (
         number is not None
-        and 2.0**-64 <= abs(number) <= 2.0**64
+        and 2.0**-64 <= abs(number) <= SHORT
         and abs(math.frexp(number)[0]) == 0.5
     ):
         return make(each.multiply, x, _full(make, 1 / number, x))

@@ -18,6 +18,7 @@ from fastad_kernels.cpu.chunk_frame import Handover
 from fastad_kernels.cpu.chunks import Chunks
 from fastad_kernels.cpu.frame import BYTE, STATUS, Frame
 from fastad_kernels.cpu.memory import Elements, across_lanes, first_lanes, sequence
+from fastad_kernels.cpu.overlaps import gather_overlaps
 from fastad_kernels.cpu.tile_products import TileProduct
 from fastad_kernels.emitter import COMBINE, Emitter
 from fastad_kernels.expressions import (
@@ -105,7 +106,7 @@ class CpuEmitter(Emitter):
         source, extent = array.axes[-1]
         if not isinstance(source, int) or extent is array.shape[source]:
             return False
-        spans_axis = (
+        spans_axis = array.is_fixed and (
             array.shape[source] is self._variable.extent and extent.offset % self.lanes == 0
         )
         moving = [index for index in indices if self._variable in index.variables]
@@ -198,7 +199,19 @@ class CpuEmitter(Emitter):
                     body(whole, self.literal(length % lanes))
         else:
             whole = start + ((stop - start) & -lanes)
+            gathered = gather_overlaps(loop)
+            for array in gathered.registers:
+                self.frame.bind(array, self.frame.local(llvm_type(array.dtype, lanes)))
+            self.run(gathered.before)
+            statements, loop.body = loop.body, gathered.body
             self._settle(self.count(start, whole, lanes, body), loop)
+            loop.body = statements
+            if gathered.after:
+                self.lanes, self._variable = 1, None
+                with self.builder.if_then((start < whole).value), self.scope():
+                    self.remember(loop.variable, whole)
+                    self.run(gathered.after)
+                self.lanes, self._variable = lanes, loop.variable
             with self.builder.if_then(((whole < stop) & (start < stop)).value), self.scope():
                 body(whole, stop - whole)
         self.lanes, self._variable, self._active = 1, None, None

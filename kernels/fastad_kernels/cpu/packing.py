@@ -12,8 +12,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fastad_kernels.cpu import costs
-from fastad_kernels.expressions import Array, Expr, Load, Substitution, Variable, affine, nodes
+from fastad_kernels.expressions import (
+    SHORT,
+    Array,
+    Axis,
+    Expr,
+    Load,
+    Substitution,
+    Variable,
+    affine,
+    nodes,
+)
 from fastad_kernels.language import For, Statement, Store, leaves, nest, substitute_in, written
+from fastad_kernels.storage import ALIGNMENT
 
 _Site = tuple[Load, tuple[For, ...]]
 
@@ -28,6 +39,14 @@ def _unchanging_loads(body: list[Statement]) -> Iterator[_Site]:
                 and costs.is_packable(node)
             ):
                 yield node, loops
+
+
+def align_rows(array: Array) -> None:
+    """Start each long row on a cache line, since a vector across two takes twice as long."""
+    if len(array.axes) > 1 and array.lanes == 1 and (array.axes[-1].extent.known or 0) > SHORT:
+        source, extent = array.axes[-1]
+        line = ALIGNMENT // array.dtype.itemsize
+        array.axes[-1] = Axis(source, affine((extent.offset // line + 2) * line))
 
 
 def _is_scattered(load: Load, variable: Variable) -> bool:
@@ -57,6 +76,7 @@ class _Packer:
         for (source, names), loads in self.groups.items():
             shape = tuple(name.extent for name in names)
             packed = Array(source.dtype, shape, source.array.origin, lanes=lanes)
+            align_rows(packed)
             copies += nest(names, [Store(packed, tuple(map(affine, names)), source)], parallel=True)
             for load, variables in loads.items():
                 replacements[load] = packed[tuple(map(affine, variables))]

@@ -12,20 +12,21 @@ parallel i                          parallel t by 64
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from fastad_kernels import arithmetic
 from fastad_kernels.cpu import chunks, costs, packing, sums, tile_products
-from fastad_kernels.cpu.overlaps import split_overlaps
 from fastad_kernels.cpu.tile_products import is_product
 from fastad_kernels.expressions import Affine, Array, Axis, Variable, affine, compute
 from fastad_kernels.language import For, Kernel, Statement, leaves, nest, uses, walk
 from fastad_kernels.storage import use_counts
+from fastad_kernels.vector import Vector
 
 LONGEST_TILE = 256
 # Passing values from one part of a tile to the next is not free, so a split must gain this much.
@@ -43,10 +44,19 @@ def _privates(body: Sequence[Statement]) -> list[Array]:
     return [array for each in walk(body) if isinstance(each, For) for array in each.privates]
 
 
+@functools.cache
+def _block_ender(size: int) -> Callable[[Vector, Vector], Vector]:
+    # As a constant of the table, the size could share its word with a length, and change the code.
+    def block_end(first: Vector, stop: Vector) -> Vector:
+        return arithmetic.minimum(first + size, stop)
+
+    return block_end
+
+
 def _blocks(loop: For, size: int) -> tuple[For, Affine, Affine]:
     """A loop over the blocks of `loop`'s range, and the bounds of one block."""
     first = Variable(loop.variable.extent)
-    stop = affine(compute(arithmetic.minimum, affine(first) + size, loop.stop))
+    stop = affine(compute(_block_ender(size), first, loop.stop))
     return For(first, [], loop.start, loop.stop, size, parallel=True), affine(first), stop
 
 
@@ -129,10 +139,6 @@ class _Scheduler:
         pairs = zip(self.plan(loop, outer).along, loop.body, strict=True)
         groups = itertools.groupby(pairs, lambda pair: (pair[0], is_product(pair[1]) and pair[1]))
         runs = [(along, [statement for _, statement in run]) for (along, _), run in groups]
-        is_flat = not any(isinstance(each, For) for each in loop.body)
-        if is_flat and len(runs) == 1 and runs[0][0] and not loop.variable.extent.is_short:
-            later = split_overlaps(loop)
-            runs = [(True, body) for body in (loop.body, *later)]
         parts = [replace(loop, body=body, privates=[]) for _, body in runs]
         for part, (along, _) in zip(parts, runs, strict=True):
             if along:

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from fastad_kernels import arithmetic
 from fastad_kernels.cpu import costs
 from fastad_kernels.cpu.memory import across_lanes
+from fastad_kernels.cpu.packing import align_rows
 from fastad_kernels.emitter import COMBINE
 from fastad_kernels.expressions import BOOL, Array, Axis, Expr, Variable, affine, compute, constant
 from fastad_kernels.language import For, Statement, Store, identity, leaves, uses
@@ -70,6 +71,7 @@ class Sum:
         if self.padding > 1 and array.axes and array.is_fixed:
             source, extent = array.axes[-1]
             array.axes[-1] = Axis(source, affine(-(-extent.offset // self.padding) * self.padding))
+        align_rows(array)
         return array
 
     def _reset(self, array: Array) -> Statement:
