@@ -266,7 +266,7 @@ def _reduce(block: Lowering, op: Op, x: Tensor, axes: Sequence[int], combine: st
 
 @lowers(reduction.MATMUL)
 def _matmul(block: Lowering, op: Op, a: Tensor, b: Tensor, strong: bool) -> Tensor:
-    return products.product(block.stages, a, b, strong, block.shared.options.library_products)
+    return products.product(block.stages, a, b, strong, block.shared.options)
 
 
 @lowers(effects.WRAP_INDEX)

@@ -11,5 +11,7 @@ class Options(NamedTuple):
     contract: bool = True
     vectorise: bool = True
     threads: bool = True
+    # "cpu" or "cuda".
+    device: str = "cpu"
     # The size of a vector register, if not the host's.
     vector_bytes: int | None = None

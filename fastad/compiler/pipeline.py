@@ -16,6 +16,7 @@ from fastad.compiler.contraction import contract
 from fastad.compiler.fusion import Obstacle
 from fastad.compiler.lowering import Lowering, Shared
 from fastad.compiler.options import Options
+from fastad.compiler.parallel_scans import with_parallel_scans
 from fastad.compiler.plain_types import has_unusual_types, restate
 from fastad.compiler.simplify import simplify, strip
 from fastad.compiler.stored_types import as_stored, from_stored
@@ -76,6 +77,8 @@ def _huge_values(kernel: Kernel, shared: Shared) -> frozenset[Value]:
 def fuse(program: Block, options: Options = Options()) -> Fused:  # noqa: B008
     if has_unusual_types(program):
         program = restate(strip(program))
+    if options.device == "cuda":
+        program = with_parallel_scans(strip(program))
     program = simplify(program) if options.simplify else strip(program)
     shared = Shared(options)
     kernel = _lower(program, shared)

@@ -7,6 +7,7 @@ work around it, so that no tall intermediate goes through memory.
 from __future__ import annotations
 
 from fastad.compiler import tensors
+from fastad.compiler.options import Options
 from fastad.compiler.stages import Stages
 from fastad.compiler.tensors import ZERO, Tensor, domain
 from fastad_kernels import arithmetic
@@ -32,12 +33,13 @@ SHORTEST_TALL, LARGEST_SIDE = 128, 1 << 16
 LARGEST_FOR_BLAS = 2**31 - 1
 
 
-def product(stages: Stages, a: Tensor, b: Tensor, strong: bool, use_library: bool) -> Tensor:
+def product(stages: Stages, a: Tensor, b: Tensor, strong: bool, options: Options) -> Tensor:
     extents = a.shape[-2], b.shape[-1], a.shape[-1]
     least, middle, most = sorted(extent.estimate for extent in extents)
     is_large = least > THIN and least * middle > SMALL_FACE and most <= LARGEST_FOR_BLAS
-    if use_library and is_large and a.dtype.kind == "f":
+    if options.library_products and is_large and a.dtype.kind == "f":
         is_plain = len(a.shape) == 2 and all(extent.known for extent in extents)
+        is_plain &= options.device == "cpu"
         if is_plain and most >= max(2 * middle, SHORTEST_TALL) and least * middle <= LARGEST_SIDE:
             return _by_rows(stages, a, b, strong, extents)
         return _by_library(stages, a, b, strong, extents)

@@ -239,12 +239,16 @@ class Declare(Statement):
 
 @dataclass(eq=False)
 class Call(Statement):
-    """Run `function(inputs, outputs)` in Python, on views that last only for the call."""
+    """Run `function(inputs, outputs)` in Python, on views that last only for the call.
+
+    On a GPU `on_device(device, inputs, outputs)` runs instead, with that device's arrays.
+    """
 
     name: str
     function: Callable[[list[np.ndarray], list[np.ndarray]], None]
     inputs: list[Array]
     outputs: list[Array]
+    on_device: Callable[[Any, list[Any], list[Any]], None] | None = None
 
     @property
     def touches(self) -> Sequence[Use]:

@@ -53,7 +53,8 @@ class Printer:
     def heading(self, statement: Statement) -> str:
         match statement:
             case language.Store(array, indices, value, combine):
-                return f"{self.element(array, indices)} {combine or ''}= {self.text(value)}"
+                kind = "" if type(statement) is language.Store else "atomically "
+                return f"{kind}{self.element(array, indices)} {combine or ''}= {self.text(value)}"
             case language.Evaluate(value):
                 return self.text(value)
             case language.For(variable, _, start, stop, step):
@@ -66,7 +67,7 @@ class Printer:
             case language.If(condition):
                 return f"if {self.text(condition)}"
             case language.Group():
-                return f"in {type(statement).__name__.lower()}"
+                return getattr(statement, "name", f"in {type(statement).__name__.lower()}")
             case language.Reserve(array) | language.Declare(array):
                 return f"{type(statement).__name__.lower()} {self.arrays[array]}"
             case language.Call(name, _, inputs, outputs):
@@ -76,7 +77,10 @@ class Printer:
                 return f"{results}{' = ' * bool(outputs)}call {name}({operands})"
         if not isinstance(statement, language.MatrixProduct):
             name = getattr(statement, "name", type(statement).__name__)
-            return f"{name}({', '.join(self.arrays[use.array] for use in statement.touches)})"
+            operands = [self.arrays[use.array] for use in statement.touches]
+            if hasattr(statement, "variable"):
+                return " = ".join(map(self.text, [statement.variable, *statement.expressions]))
+            return f"{name}({', '.join(operands)})"
         out, left, right = (
             self.arrays[matrix.array] + ".T" * (not matrix.by_rows)
             for matrix in (statement.out, statement.left, statement.right)

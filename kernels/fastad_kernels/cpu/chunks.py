@@ -10,9 +10,9 @@ result has the same bits on any number of threads.
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from fastad_kernels import arithmetic
 from fastad_kernels.cpu import costs
 from fastad_kernels.expressions import (
     INDEX,
-    SHORT,
     Affine,
     Array,
     Expr,
@@ -31,21 +30,15 @@ from fastad_kernels.expressions import (
     compute,
     constant,
 )
+from fastad_kernels.independence import independence
 from fastad_kernels.language import (
     READ,
-    WRITE,
-    Call,
     For,
     Group,
-    MatrixProduct,
-    Routine,
     Statement,
-    Use,
     While,
     uses,
-    walk,
 )
-from fastad_kernels.slices import slicings
 from fastad_kernels.vector import Vector
 
 MOST_CHUNKS = 64
@@ -79,61 +72,6 @@ class Chunks(Group):
     @property
     def expressions(self) -> Sequence[Expr]:
         return self.first.extent, self.size
-
-
-@dataclass
-class _Sharing:
-    totals: dict[Array, str] = field(default_factory=dict)
-    # How many iterations apart two may be that combine into one element of another array.
-    reach: int = 0
-
-
-def _spread(variable: Variable, inner: Collection[Variable], found: Sequence[Use]) -> int | None:
-    """How many iterations apart two that touch one element can be, if there is a bound."""
-    by_axis = defaultdict(list)
-    for use in found:
-        for slicing in slicings(use, variable, inner):
-            by_axis[slicing.axis, slicing.step].append(slicing.start)
-    spreads = []
-    for (_, step), starts in by_axis.items():
-        gaps = [(start - starts[0]).known for start in starts]
-        if len(known := [gap for gap in gaps if gap is not None]) == len(found):
-            spreads.append((max(known) - min(known)) // abs(step))
-    return min(spreads, default=None)
-
-
-def _sharing(loop: For, everywhere: Counter[Array]) -> _Sharing | None:
-    """How the iterations meet, or None if they must run in order."""
-    statements = list(walk(loop.body))
-    if any(isinstance(each, Call | Routine | MatrixProduct) for each in statements):
-        return None
-    found = defaultdict(list)
-    for use in uses(loop.body):
-        found[use.array].append(use)
-    changed = {array for array, its in found.items() if any(use.mode != READ for use in its)}
-    inner = {each.variable for each in statements if isinstance(each, For)}
-    sharing = _Sharing()
-    for array, its in found.items():
-        if array not in changed or len(its) == everywhere[array]:
-            continue
-        # An index that the loop itself computes and stores is not the same in each iteration.
-        steady = [use._replace(indices=_steady(use, changed)) for use in its]
-        modes, spread = {use.mode for use in its}, _spread(loop.variable, inner, steady)
-        if spread == 0:
-            continue
-        if len(modes) > 1 or WRITE in modes or array.growable:
-            return None
-        if spread is not None and spread <= SHORT:
-            sharing.reach = max(sharing.reach, spread)
-        else:
-            sharing.totals[array] = modes.pop()
-    return sharing
-
-
-def _steady(use: Use, changed: set[Array]) -> tuple[Affine, ...] | None:
-    if use.indices is None:
-        return None
-    return tuple(x if changed.isdisjoint(x.arrays) else affine(0) for x in use.indices)
 
 
 def _work(body: Sequence[Statement], typical: Substitution, changed: set[Array]) -> Expr:
@@ -190,7 +128,7 @@ def cut(loop: For, everywhere: Counter[Array], multiple: int) -> Chunks | None:
     """
     if costs.most_work(loop) * (1 if loop.parallel else SCALAR_FACTOR) < 4 * GRAIN:
         return None
-    if (sharing := _sharing(loop, everywhere)) is None:
+    if (sharing := independence(loop, everywhere)) is None or sharing.scatters:
         return None
     extent, changed = loop.variable.extent, {x.array for x in uses(loop.body) if x.mode != READ}
     each = _work(loop.body, Substitution({loop.variable: _half(extent)}), changed)
