@@ -77,10 +77,10 @@ class Printer:
                 return f"{results}{' = ' * bool(outputs)}call {name}({operands})"
         if not isinstance(statement, language.MatrixProduct):
             name = getattr(statement, "name", type(statement).__name__)
-            operands = [self.arrays[use.array] for use in statement.touches]
+            arrays = [self.arrays[use.array] for use in statement.touches]
             if hasattr(statement, "variable"):
                 return " = ".join(map(self.text, [statement.variable, *statement.expressions]))
-            return f"{name}({', '.join(operands)})"
+            return f"{name}({', '.join(arrays)})"
         out, left, right = (
             self.arrays[matrix.array] + ".T" * (not matrix.by_rows)
             for matrix in (statement.out, statement.left, statement.right)

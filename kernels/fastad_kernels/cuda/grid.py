@@ -166,7 +166,7 @@ class Grid:
 
     def launch(self) -> Launch:
         crew, outer = self._team(), self.outer
-        totals, opening, closing = self._kept_totals(crew), [], []
+        totals, opening, closing = self._kept_totals(crew), list[Statement](), list[Statement]()
         contested = {*self.meeting.totals, *self.meeting.bands}
         if self.tiles > 1:
             (inner,) = crew.dealing.dealt

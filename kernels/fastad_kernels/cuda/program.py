@@ -75,12 +75,9 @@ class Program:
                 function.attributes.add("alwaysinline")
         body = re.sub(r"(?m)^(target|; ModuleID).*\n", "", str(module))
         body = body.replace("llvm.fmuladd", "llvm.fma")
-        declared: set[str] = set()
-        lines = [
-            line
-            for line in body.splitlines()
-            if not (line.startswith("declare") and (line in declared or declared.add(line)))
-        ]
+        # Two intrinsics have become one, which may be declared only once.
+        lines = [line for line in body.splitlines() if not line.startswith("declare")]
+        lines += dict.fromkeys(line for line in body.splitlines() if line.startswith("declare"))
         notes = [
             f'!{{{f.ftype}* @"{f.name}", !"kernel", i32 1, !"maxntidx", i32 {x.threads}}}'
             for f, x in zip(functions, self.launches, strict=True)
