@@ -19,7 +19,7 @@ from bench.problems import GROUPS, QUICK_GROUPS, Problem
 from bench.processes import ROOT, WorkerFailed, environment
 from bench.trial import Trial
 
-SECONDS_TO_SETTLE = 0.05
+SECONDS_TO_SETTLE = 0.2
 
 
 class Case(NamedTuple):
