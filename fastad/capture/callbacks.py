@@ -71,8 +71,12 @@ def call_back(
     kwargs: dict[str, Any],
     remembers: bool,
     pure: bool = False,
+    of_scalars: bool = False,
 ) -> Any:
-    """Make a call on each run. It is also made now, to learn the form of its result."""
+    """Make a call on each run. It is also made now, to learn the form of its result.
+
+    One that is `of_scalars` is fastad's own step on a few numbers, which a GPU's host may take.
+    """
     trace = current()
     if trace.sites and _REPORTS.fullmatch(name) and not may_catch(Warning()):
         return call_later(name, function, args, kwargs)
@@ -82,6 +86,7 @@ def call_back(
     if (remembers or "rand" in name) and (drawing := trace.drawing.intersection(trace.sites)):
         trace.give_up(drawing, f"its random draws must keep their order with {name}")
     callback = PythonCall(name, template, remembers, pure, catches=may_be_handled())
+    callback.of_scalars = of_scalars
     for value in template.values:
         trace.needs_example(value, name)
     unsure = [scope.site for scope in trace.regions if scope.site and not scope.is_certain]

@@ -107,6 +107,7 @@ class PythonCall:
         self.form: tuple | None = None
         # Only a call that is also made while tracing can show which arguments it writes to.
         self.may_write = False
+        self.of_scalars = False
         # The slots of the objects that it is given, by the template's own, and that it returns.
         self.reads = {slot: slot for slot in template.slots}
         self.slots: list[int] = []

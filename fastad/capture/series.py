@@ -58,7 +58,9 @@ class _Labels:
         if is_moving and not self.keys and (place := self._counted(label)) is not None:
             return place
         if self.keys or (path := self.index.fastad_path) is None or isinstance(label, Tracer):
-            return call_back("finding a label", _position, (self, label), {}, False, pure=True)
+            return call_back(
+                "finding a label", _position, (self, label), {}, False, pure=True, of_scalars=True
+            )
         found, guards = _position(self.index.fastad_example, label), current().guards
         guards.require(f"{guards.constant(_position)}({path}, {label!r}) == {found}")
         return found

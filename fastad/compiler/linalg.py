@@ -1,6 +1,7 @@
 """Lowers linear algebra: to straight-line code for tiny matrices, and to LAPACK otherwise.
 
-LAPACK stores by columns, so to it each of our matrices looks transposed.
+LAPACK stores by columns, so to it each of our matrices looks transposed. On a GPU, one call of
+the device's libraries takes its place for a whole stack.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastad.compiler import linalg_unrolled as unrolled
-from fastad.compiler import tensors
+from fastad.compiler import products, tensors
 from fastad.compiler.lowering import Lowering, lowers
 from fastad.compiler.stages import Stage, Stages
 from fastad.compiler.tensors import ZERO, Tensor, domain, stored
@@ -18,6 +19,7 @@ from fastad.ir import FLOAT, Extent, Op
 from fastad.primitives import linalg
 from fastad.primitives.linalg import Form
 from fastad_kernels import arithmetic
+from fastad_kernels.cuda import routines
 from fastad_kernels.expressions import (
     BOOL,
     INDEX,
@@ -127,10 +129,20 @@ def _is_nonzero(x: Expr) -> Expr:
     return compute(arithmetic.not_equal, x, constant(0, x.dtype), dtype=BOOL)
 
 
+def _lower_triangle(a: Tensor) -> Tensor:
+    def element(indices: Indices) -> Expr:
+        is_kept = compute(arithmetic.greater_equal, indices[-2], indices[-1], dtype=BOOL)
+        return compute(arithmetic.where, is_kept, a.element(indices), constant(0, FLOAT))
+
+    return Tensor(FLOAT, a.shape, element, lines=a.lines)
+
+
 @lowers(linalg.LU)
 def _lu(block: Lowering, op: Op, a: Tensor, height: Extent) -> Tensor:
     if _is_tiny(a):
         return _factorise_tiny(block, op, a)
+    if block.is_for_gpu:
+        return block.call_routine(op, "cuSOLVER getrf", routines.lu, a)
     stages, n = block.stages, a.shape[-1]
     out = work_array(stages, FLOAT, *block.shape(op.result.shape))
     pivots, status = work_array(stages, C_INT, *a.shape[:-1]), work_array(stages, C_INT)
@@ -150,13 +162,10 @@ def _lu(block: Lowering, op: Op, a: Tensor, height: Extent) -> Tensor:
 def _cholesky(block: Lowering, op: Op, a: Tensor) -> Tensor:
     if _is_tiny(a):
         return _factorise_tiny(block, op, a)
-
-    def lower_triangle(indices: Indices) -> Expr:
-        is_kept = compute(arithmetic.greater_equal, indices[-2], indices[-1], dtype=BOOL)
-        return compute(arithmetic.where, is_kept, a.element(indices), constant(0, FLOAT))
-
+    if block.is_for_gpu:
+        return block.call_routine(op, "cuSOLVER potrf", routines.cholesky, a)
     stages, n = block.stages, a.shape[-1]
-    out = working_copy(stages, Tensor(FLOAT, a.shape, lower_triangle, lines=a.lines))
+    out = working_copy(stages, _lower_triangle(a))
     status, (variables, batch) = work_array(stages, C_INT), domain(a.shape[:-2])
     mark: list[Statement] = [Store(out, (*batch, ZERO, ZERO), constant(0, FLOAT))]
     body = [
@@ -200,6 +209,21 @@ def _solve_triangular(
     return stored(x)
 
 
+def _solve_on_gpu(
+    block: Lowering, op: Op, matrix: Tensor, b: Tensor, form: Form, transposed: bool
+) -> Tensor:
+    if form is Form.INVERSE:
+        # Strong zeros keep a NaN in `b` from the rows that the triangle does not lead it to.
+        triangle = flipped(_lower_triangle(matrix)) if transposed else _lower_triangle(matrix)
+        return products.product(block.stages, triangle, b, True, block.shared.options)
+    if form is Form.LU:
+        return block.call_routine(
+            op, "cuSOLVER getrs", routines.solve_factored, matrix, b, transposed=transposed
+        )
+    options = {"lower": True, "transposed": transposed, "is_unit": form is Form.UNIT_LOWER}
+    return block.call_routine(op, "cuBLAS trsm", routines.solve_triangular, matrix, b, **options)
+
+
 def _with_strong_zeros(stages: Stages, x: Tensor, b: Tensor) -> Tensor:
     filled = Tensor(BOOL, b.shape, lambda indices: _is_nonzero(b.element(indices)))
     is_used = stages.reduction(filled, [len(b.shape) - 2], "maximum")
@@ -218,7 +242,9 @@ def _solve(
     stages = block.stages
     if _is_tiny(matrix):
         return _solve_tiny(stages, matrix, b, form, transposed, strong)
-    if form is Form.LU:
+    if block.is_for_gpu:
+        x = _solve_on_gpu(block, op, matrix, b, form, transposed)
+    elif form is Form.LU:
         x = _solve_factored(stages, matrix, b, transposed)
     else:
         x = _solve_triangular(stages, matrix, b, form, transposed)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fastad.compiler.linalg import C_INT, flipped, pitch, pointer, work_array, working_copy
 from fastad.compiler.lowering import Lowering, lowers
 from fastad.compiler.stages import Stages
 from fastad.compiler.tensors import ZERO, Tensor, domain, stored
 from fastad.ir import FLOAT, Extent, Op, Shape
+from fastad.ir.types import static
 from fastad.primitives.linalg_decompose import DECOMPOSE
 from fastad_kernels import arithmetic
+from fastad_kernels.cuda import routines
 from fastad_kernels.expressions import (
     BOOL,
     Affine,
@@ -161,6 +164,22 @@ def _qr(stages: Stages, a: Tensor, parts: Sequence[_Part], status: Pointer) -> l
     return body
 
 
+def _on_gpu(
+    routine: str, shapes: Sequence[Shape], lower: bool, first: int | None
+) -> tuple[str, dict[str, Any]]:
+    """A GPU has one method for each decomposition. Return its name, and what selects it."""
+    options: dict[str, Any] = {"has_vectors": len(shapes) > 1}
+    if routine == "geqrf":
+        is_full = shapes[-1][0] == shapes[-1][1]
+        return "geqrf", options | {"method": routines.qr, "is_full": is_full}
+    if routine.startswith("ge"):
+        is_full = len(shapes) > 1 and shapes[1][1] != shapes[2][0]
+        return "gesvd", options | {"method": routines.svd, "is_full": is_full}
+    if first is not None:
+        options["chosen"] = slice(first, first + static(shapes[1][1:])[0])
+    return "syevd", options | {"method": routines.eigh, "lower": lower}
+
+
 @lowers(DECOMPOSE)
 def _decompose(
     block: Lowering,
@@ -172,6 +191,9 @@ def _decompose(
     lower: bool,
     first: int | None,
 ) -> Tensor:
+    if block.is_for_gpu:
+        name, options = _on_gpu(routine, shapes, lower, first)
+        return block.call_routine(op, f"cuSOLVER {name}", routines.decompose, a, **options)
     stages, (variables, batch) = block.stages, domain(a.shape[:-2])
     packed = work_array(stages, FLOAT, *block.shape(op.result.shape))
     status, parts, start = work_array(stages, C_INT), [], ZERO

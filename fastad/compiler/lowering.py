@@ -29,6 +29,8 @@ from fastad.primitives import effects, indexing, reduction, shape
 from fastad.primitives.elementwise import CAST
 from fastad.primitives.pointwise import TABLE, Elementwise
 from fastad_kernels import arithmetic, language
+from fastad_kernels.cuda import routines
+from fastad_kernels.cuda.device import Device
 from fastad_kernels.expressions import (
     BOOL,
     INDEX,
@@ -118,6 +120,24 @@ class Lowering:
 
     def array_for(self, value: Value) -> Array:
         return Array(value.dtype, self.shape(value.shape), self.stages.location)
+
+    @property
+    def is_for_gpu(self) -> bool:
+        return self.shared.options.device == "cuda"
+
+    def call_routine(
+        self, op: Op, name: str, routine: Callable[..., None], *operands: Tensor, **options: Any
+    ) -> Tensor:
+        """Leave a whole operation to `routine` on a GPU, and to its NumPy form on the CPU."""
+        evaluate = functools.partial(op.primitive.evaluate, **op.params)
+
+        def call(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+            outputs[0][...] = evaluate(*inputs)
+
+        inputs, result = [self.stages.in_memory(x) for x in operands], self.array_for(op.result)
+        result.pinned, on_device = True, routines.on_device(routine, **options)
+        self.stages.opaque([language.Call(name, call, inputs, [result], on_device)])
+        return stored(result)
 
     def reusable(self, value: Value) -> Array | None:
         """The array that holds a value, if this operation is the last to read it."""
@@ -296,9 +316,18 @@ def _callback(
         for output, result in zip(outputs, results, strict=True):
             output[...] = result
 
+    def call_on_host(device: Device, inputs: list[Any], outputs: list[Any]) -> None:
+        results = [np.empty(output.shape, output.dtype) for output in outputs]
+        call([device.to_host(array) for array in inputs], results)
+        for output, result in zip(outputs, results, strict=True):
+            output[...] = device.to_device(result)
+
     inputs = [block.stages.in_memory(x) for x in operands]
     outputs = [block.array_for(value) for value in op.results]
     for array in outputs:
         array.pinned = True
-    block.stages.opaque([language.Call(callback.name, call, inputs, outputs)], has_effect=True)
+    statement = language.Call(callback.name, call, inputs, outputs)
+    if getattr(callback, "of_scalars", False) and not any(x.shape for x in operands):
+        statement.on_device = call_on_host
+    block.stages.opaque([statement], has_effect=True)
     return [stored(array) for array in outputs]

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from fastad.compiler.lowering import Lowering, lowers
 from fastad.compiler.tensors import Tensor, domain, stored
 from fastad.ir import Op
@@ -17,6 +15,7 @@ from fastad.primitives import sequences
 from fastad.primitives.elementwise import add, scale
 from fastad.primitives.pointwise import Elementwise
 from fastad_kernels import language
+from fastad_kernels.cuda import routines
 from fastad_kernels.expressions import Expr, Indices, Variable, affine, compute
 from fastad_kernels.language import Store
 
@@ -62,10 +61,5 @@ def _recurrence(block: Lowering, op: Op, factors: Tensor, terms: Tensor, axis: i
 
 @lowers(sequences.ARGSORT)
 def _argsort(block: Lowering, op: Op, x: Tensor, axis: int, kind: str | None) -> Tensor:
-    def call(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        outputs[0][...] = op.primitive.evaluate(inputs[0], axis, kind)
-
-    source, order = block.stages.in_memory(x), block.array_for(op.result)
-    order.pinned = True
-    block.stages.opaque([language.Call("numpy.argsort", call, [source], [order])])
-    return stored(order)
+    name = "cupy.argsort" if block.is_for_gpu else "numpy.argsort"
+    return block.call_routine(op, name, routines.argsort, x, axis=axis)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastad.compiler.lowering import Lowering, lowers
-from fastad.compiler.tensors import Tensor, stored
+from fastad.compiler.tensors import Tensor
 from fastad.ir import ArrayType, Op, Primitive, Value, bind
 from fastad.ir.types import is_half
 from fastad.primitives.complex_parts import FOURIER, real_type
@@ -20,7 +20,8 @@ from fastad.primitives.effects import Callback
 from fastad.primitives.halves import BITS, HALF
 from fastad.primitives.indexing import along, concatenate, take
 from fastad.primitives.shape import reshape
-from fastad_kernels import halves, language
+from fastad_kernels import halves
+from fastad_kernels.cuda import routines
 from fastad_kernels.expressions import compute
 
 
@@ -90,12 +91,5 @@ STORED_FOURIER = Primitive("fourier", FOURIER.infer, _stored_fourier)
 
 @lowers(STORED_FOURIER)
 def _fourier(block: Lowering, op: Op, pairs: Tensor, **params: Any) -> Tensor:
-    def call(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        outputs[0][...] = _stored_fourier(inputs[0], **params)
-
-    result = block.array_for(op.result)
-    result.pinned = True
-    block.stages.opaque(
-        [language.Call("scipy.fft", call, [block.stages.in_memory(pairs)], [result])]
-    )
-    return stored(result)
+    name = "cuFFT" if block.is_for_gpu else "scipy.fft"
+    return block.call_routine(op, name, routines.fourier, pairs, **params)

@@ -170,7 +170,7 @@ _power = _binary("pow", np.power)
 @method("__pow__")
 def power(x: Tracer, y: Any, modulus: Any = None) -> Any:
     if modulus is not None:
-        return call_back("pow with a modulus", pow, (x, y, modulus), {}, remembers=False)
+        return call_back("pow with a modulus", pow, (x, y, modulus), {}, False, of_scalars=True)
     # NumPy's operator squares an array, which for booleans has another dtype than a power.
     is_square = x.kind is Kind.ARRAY and type(y) is int and y == 2
     return dispatch(np.square, (x,), {}) if is_square and x.dtype == bool else _power(x, y)

@@ -54,7 +54,7 @@ def round_builtin(x: Tracer, ndigits: Any = None) -> Any:
     if x.kind is not Kind.PYTHON_SCALAR:
         return around(x, ndigits)
     # Python rounds the exact decimal expansion, which scaling by a power of ten does not.
-    return call_back("round", round, (held_constant(x), ndigits), {}, remembers=False)
+    return call_back("round", round, (held_constant(x), ndigits), {}, False, of_scalars=True)
 
 
 @replaces(np.isclose)

@@ -13,12 +13,11 @@ import types
 
 import numpy as np
 import pytest
-import scipy.fft
-import scipy.linalg
 from llvmlite import ir
 
 from fastad_kernels.cpu import native
 from fastad_kernels.cpu.assembly import Code
+from gpu import host_libraries
 
 THREADS, STACK_BYTES, CONTEXT_BYTES = 256, 1 << 18, 8192
 # Words of the state, and then of each thread. A thread waits on a mask of lanes, or on its block.
@@ -204,10 +203,10 @@ def _empty(shape, dtype=float):
 class HostDevice:
     """`tamper` may change a module's text, to plant a fault. The counts are of its whole life."""
 
-    linalg, fft = scipy.linalg, scipy.fft
+    linalg, fft = host_libraries.linalg, host_libraries.fft
 
     def __init__(self, tamper=lambda text: text):
-        self.xp = types.SimpleNamespace(**vars(np) | {"empty": _empty})
+        self.xp = types.SimpleNamespace(**vars(np) | host_libraries.XP | {"empty": _empty})
         self.tamper, self.launches, self.waits, self.uploads = tamper, 0, 0, 0
         self._memory = np.empty((THREADS + 1, CONTEXT_BYTES + STACK_BYTES), np.uint8)
         self._state = np.zeros(FIRST_THREAD + THREADS * THREAD_WORDS, np.int64)

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from fastad_kernels import language
-from fastad_kernels.cuda import routines
 from fastad_kernels.cuda.device import Device
 from fastad_kernels.cuda.emitter import (
     DETAILS,
@@ -27,7 +26,7 @@ from fastad_kernels.cuda.emitter import (
 from fastad_kernels.cuda.program import Program
 from fastad_kernels.cuda.statements import Launch
 from fastad_kernels.expressions import Affine, Array, Constant, Expr, Load, Variable, affine
-from fastad_kernels.language import Matrix, Pointer, Statement
+from fastad_kernels.language import Matrix, Statement
 from fastad_kernels.storage import Slot
 
 FIRST_HEAP_BYTES = 4 << 20
@@ -206,7 +205,7 @@ class _Run:
                     held = self.memory[first]
                     self.hold(first, self.memory[second])
                     self.hold(second, held)
-                case language.Call() | language.Routine() | language.MatrixProduct():
+                case language.Call() | language.MatrixProduct():
                     self.library(statement)
 
     def launch(self, launch: Launch) -> None:
@@ -238,20 +237,9 @@ class _Run:
             return
         # What a failed launch leaves behind is not fit to be worked on.
         self.check()
-        if isinstance(statement, language.Routine):
-            routines.call(
-                self.device, statement.name, list(map(self._argument, statement.arguments))
-            )
-            return
         assert isinstance(statement, language.Call) and statement.on_device
         is_effect = not any(array.bytes for array in statement.outputs)
         self.calls_made += is_effect
         if not is_effect or self.calls_made > self.calls_to_skip:
             inputs, outputs = ([*map(self.view, x)] for x in (statement.inputs, statement.outputs))
             statement.on_device(self.device, inputs, outputs)
-
-    def _argument(self, x: str | Expr | Pointer) -> Any:
-        if isinstance(x, Pointer):
-            offset = x.array.dtype.itemsize * self.value(x.offset)
-            return routines.Address(self.addresses[x.array] + offset, x.array.dtype)
-        return x if isinstance(x, str) else self.value(x)
