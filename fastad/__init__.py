@@ -1,6 +1,6 @@
 """Compiled forward and reverse derivatives of unchanged NumPy code.
 
-The names in `__all__` and `fastad.ops` are the public interface. The subpackages are internal.
+The names in `__all__` and the submodules in `dir(fastad)` are public. The rest is internal.
 Each is loaded on first use, so importing the package costs nothing.
 """
 
@@ -71,7 +71,7 @@ _HOMES = {
     "fastad.errors": "PerformanceWarning UnsupportedError",
     "fastad_kernels.cpu.pool": "get_num_threads set_num_threads",
 }
-_SUBMODULES = ("ops",)
+_SUBMODULES = ("cuda", "ops")
 
 
 def __getattr__(name: str) -> object:

@@ -16,9 +16,12 @@ from fastad.api.compiled import Compiled
 from fastad.api.derivatives import jit, jvp, vjp
 from fastad.api.differences import Estimate
 from fastad.capture import trees
+from fastad.capture.devices import download, naming_the_line, on_device
 from fastad.capture.series import is_numeric_series
+from fastad.capture.trace import active
 from fastad.errors import UnsupportedError
 from fastad.ir.types import is_half
+from fastad_kernels.cuda.foreign import describe, is_on_gpu
 
 Function = Callable[..., Any]
 
@@ -38,13 +41,20 @@ def _named_leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from _named_leaves(part, f"{name}[{key!r}]" if is_item else f"{name}.{key}")
 
 
+def _on_host(tree: Any) -> Any:
+    if not any(map(is_on_gpu, trees.leaves(tree))):
+        return tree
+    with naming_the_line():
+        return trees.map_leaves(lambda x: download(describe(x)) if is_on_gpu(x) else x, tree)
+
+
 def _reals(leaf: Any) -> np.ndarray:
     """A leaf's entries in float64. A complex entry is two."""
     return np.ravel(np.asarray(leaf, complex if np.iscomplexobj(leaf) else float)).view(float)
 
 
 def _flat(tree: Any) -> np.ndarray:
-    parts = [_reals(leaf) for _, leaf in _named_leaves(tree, "")]
+    parts = [_reals(leaf) for _, leaf in _named_leaves(_on_host(tree), "")]
     return np.concatenate([np.zeros(0), *parts])
 
 
@@ -95,7 +105,7 @@ class _Check:
     def __init__(self, f: Function, named: dict[str, Any], result: str) -> None:
         self.f, self.inputs = f, _Layout(named)
         self.point = _flat(self.inputs.tree)
-        self.outputs = _Layout({result: f(*self.inputs.unflatten(self.point))})
+        self.outputs = _Layout({result: _on_host(f(*self.inputs.unflatten(self.point)))})
         self.value = _flat(self.outputs.tree)
         self.epsilon = max(self.inputs.epsilon, self.outputs.epsilon)
         self.tolerance = 10 * self.epsilon**0.5
@@ -289,6 +299,10 @@ def check_grads(
     if order < 1:
         raise ValueError(f"order must be at least 1, but is {order}")
     positions = positions_of(as_argnums(argnums), len(args))
+    # Plain Python and finite differences work on the host, wherever the compiled code runs.
+    device = f._device if isinstance(f, Compiled) else None
+    device = "cuda" if any(map(is_on_gpu, trees.leaves(args))) else device
+    args = _on_host(args)
     named = {f"args[{k}]": args[k] for k in positions}
     for tree in named.values():
         check_structure(tree)
@@ -301,6 +315,7 @@ def check_grads(
             raise TypeError(f"cannot differentiate with respect to {name}, which holds integers")
     # A compiled function is held to the Python function that it wraps.
     plain = f.plain if isinstance(f, Compiled) else f
+    plain = partial(_traced_on, device, plain) if device else plain
     others = tuple(None if k in positions else x for k, x in enumerate(args))
     with np.errstate(all="ignore"):
         # Copying hides what a dataclass holds beside its fields, so it is done only if need be.
@@ -312,6 +327,10 @@ def check_grads(
         kink = _check(restricted, named, "result", order)
     if kink is not None:
         warnings.warn(kink, RuntimeWarning, stacklevel=2)
+
+
+def _traced_on(device: str, f: Function, /, *args: Any) -> Any:
+    return f(*args) if active.trace is None else on_device(device, f, *args)
 
 
 def _restricted(f: Function, others: tuple, positions: tuple, writes: bool, *chosen: Any) -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastad.api import dispatch
+from fastad.capture.devices import on_device
 from fastad.capture.guards import MISFIT, Path
 from fastad.capture.trace import active, current
 from fastad.errors import PathChanged
@@ -57,7 +58,17 @@ class Compiled:
     @property
     def plain(self) -> Callable[..., Any]:
         """The Python function, if this only compiles it. A transform has none but itself."""
-        return self.__wrapped__ if self._transform is _call else self
+        function = self.__wrapped__
+        if self._transform is on_device:
+            return function.plain if isinstance(function, Compiled) else function
+        return function if self._transform is _call else self
+
+    @property
+    def _device(self) -> str | None:
+        """The device that it names, or else that the function within it does."""
+        if self._transform is on_device:
+            return self._options[0]
+        return self.__wrapped__._device if isinstance(self.__wrapped__, Compiled) else None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if active.trace is not None:
@@ -89,6 +100,8 @@ class Compiled:
         return Compiled, (self.__wrapped__, self._transform, *self._options)
 
     def __repr__(self) -> str:
+        if self._transform is on_device:
+            return f"<fastad.jit of {self.__wrapped__!r} on {self._device}>"
         name = "jit" if self._transform is _call else self._transform.__name__.strip("_")
         return f"<fastad.{name} of {self.__wrapped__!r}>"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -19,9 +20,9 @@ from fastad.api.arguments import (
 from fastad.api.compiled import Compiled
 from fastad.api.linear import linear_function
 from fastad.capture import trees
+from fastad.capture.devices import on_device
 from fastad.capture.trace import active
 from fastad.capture.tracer import Tracer
-from fastad.errors import unsupported
 from fastad.ir import bind, constant
 from fastad.ir.types import is_inexact
 from fastad.library.operands import as_array, shape_text
@@ -36,13 +37,17 @@ def jit(f: Function, *, device: str | None = None) -> Function: ...
 @overload
 def jit(*, device: str | None = None) -> Callable[[Function], Function]: ...
 def jit(f: Function | None = None, *, device: str | None = None) -> Any:
-    """Return `f`, compiled. It works as a decorator, bare or with options."""
-    if device == "cuda":
-        raise unsupported("this version of fastad runs on the CPU only", "Leave `device` out.")
-    if device not in (None, "cpu"):
-        raise ValueError(f"unknown device {device!r}; use 'cpu' or None")
+    """Return `f`, compiled. It works as a decorator, bare or with options.
+
+    It runs where its arrays are. With `device="cuda"` it runs on a GPU even if they are NumPy's,
+    and so does any transform of it.
+    """
+    if device not in (None, "cpu", "cuda"):
+        raise ValueError(f"unknown device {device!r}; use 'cpu', 'cuda' or None")
     if f is None:
-        return jit
+        return functools.partial(jit, device=device)
+    if device is not None:
+        return Compiled(f, on_device, device)
     return f if isinstance(f, Compiled) else Compiled(f)
 
 

@@ -22,6 +22,7 @@ from fastad.compiler import pipeline
 from fastad.errors import LoopChanged, PathChanged, PerformanceWarning, UnsupportedError
 from fastad.ir.interpreter import interpret, interpreting
 from fastad_kernels.cpu import native, support
+from fastad_kernels.cuda import cupy_device, transfers
 
 TRACES_PER_FUNCTION = 64
 FUNCTIONS = 2048
@@ -44,10 +45,16 @@ class Entry:
         self.native: Callable[..., Sequence[np.ndarray]] | None = None
         # The short route, for a compiled trace that needs nothing but its arrays.
         self.shortcut: Callable[[Any, tuple, dict], Any] = _never
+        self.gpu = None
+        if captured.device == "cuda":
+            # Most processes never need the GPU's compiler, so they do not load it.
+            from fastad.api.on_gpu import OnGpu
+
+            self.gpu = OnGpu(captured)
 
     def _compile(self) -> None:
         captured, build = self.captured, self.captured.build_result
-        native = pipeline.compile_program(captured.program, scalars=captured.scalars)
+        native = self.gpu or pipeline.compile_program(captured.program, scalars=captured.scalars)
         if not captured.needs_objects:
             finish: Any = lambda outputs: build(outputs, {})
             finish = _FIRST if captured.is_single else None if captured.is_flat else finish
@@ -61,11 +68,13 @@ class Entry:
             self._compile()
         with running(run):
             if interpreted or self.native is None:
-                outputs: Sequence[np.ndarray] = interpret(captured.program, arrays)
+                outputs: Sequence[np.ndarray] = (
+                    self.gpu.interpret(arrays) if self.gpu else interpret(captured.program, arrays)
+                )
             else:
                 outputs = self.native(*arrays)
         for slot, contents in zip(reversed(captured.written), reversed(outputs), strict=False):
-            run.objects[slot][...] = contents
+            transfers.assign(run.objects[slot], contents)
         return captured.build_result(outputs, run.objects)
 
 
@@ -209,3 +218,4 @@ def clear_cache() -> None:
         _trace_count = 0
     native.reset_counts()
     support.free_workspaces()
+    cupy_device.release_finished()

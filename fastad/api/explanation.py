@@ -8,12 +8,16 @@ from typing import Any, NamedTuple
 
 from fastad.api import dispatch, pictures
 from fastad.api.compiled import Compiled
-from fastad.compiler import pipeline
+from fastad.api.on_gpu import by_value
+from fastad.capture.entry import Captured
+from fastad.compiler import gpu, pipeline
 from fastad.compiler.fusion import Obstacle
+from fastad.compiler.options import Options
 from fastad.errors import NOWHERE, Location
 from fastad.ir import printer
 from fastad_kernels import language
 from fastad_kernels import printer as kernel_printer
+from fastad_kernels.cuda import statements
 from fastad_kernels.expressions import Array
 from fastad_kernels.language import For, Kernel, Statement, uses, walk
 
@@ -56,6 +60,21 @@ class Call(NamedTuple):
     lines: tuple[Line, ...]
 
 
+class Launch(NamedTuple):
+    """A kernel on the GPU. `kind` is its schedule, and `repeats` whether the host loops over it."""
+
+    name: str
+    kind: str
+    blocks: int
+    threads: int
+    repeats: bool
+    lines: tuple[Line, ...]
+
+    def __str__(self) -> str:
+        grid = f"{self.blocks:,} x {self.threads} threads"
+        return f"{self.name}: {self.kind}, {grid}" + ", within a loop on the host" * self.repeats
+
+
 class Rewrite(NamedTuple):
     """A formula that is computed as the stable function `name` instead."""
 
@@ -94,6 +113,15 @@ def _steps(body: list[Statement]) -> Iterator[tuple[Statement, Loop | Call]]:
                 continue
         for inner in statement.bodies:
             yield from _steps(inner)
+
+
+def _launches(body: list[Statement], names: dict, repeats: bool = False) -> Iterator[Launch]:
+    for x in body:
+        if isinstance(x, statements.Launch):
+            yield Launch(names[x], x.kind, x.blocks * x.tiles, x.threads, repeats, _lines_in(x))
+            continue
+        for inner in x.bodies:
+            yield from _launches(inner, names, repeats or isinstance(x, For | language.While))
 
 
 def _shape(array: Array) -> tuple[int | None, ...]:
@@ -146,11 +174,14 @@ class Explanation:
     `loops`, `calls` and `temporaries` list what runs and what is kept in memory, and `rewrites`
     the formulas that were made stable. `ir` and `kernel` are the program as text, before and after
     fusion, in forms that may change between releases. `temporary_bytes` is the working memory of
-    one call on one thread, but for arrays sized at run time.
+    one call on one thread, but for arrays sized at run time. `device` is "cpu" or "cuda", and
+    `launches` lists the kernels of the latter.
     """
 
-    def __init__(self, fused: pipeline.Fused, rewrites: Iterable[tuple[str, Location]]) -> None:
+    def __init__(self, captured: Captured) -> None:
+        self.device, rewrites = captured.device, captured.rewrites
         self.rewrites = [Rewrite(name, line) for name, at in rewrites for line in _lines([at])]
+        fused = pipeline.fuse(captured.program, Options(device=self.device))
         kernel, steps = fused.kernel, list(_steps(fused.kernel.body))
         self._steps = [step for _, step in steps]
         self._graph = _graph(kernel, steps)
@@ -158,7 +189,14 @@ class Explanation:
         self.loops = [step for step in self._steps if isinstance(step, Loop)]
         self.calls = [step for step in self._steps if isinstance(step, Call)]
         self.temporaries = list(_temporaries(kernel, fused.obstacles))
-        self.temporary_bytes = pipeline.prepare(kernel).working_bytes
+        self.launches: list[Launch] = []
+        if self.device == "cuda":
+            program = gpu.plan(fused, by_value(captured))
+            names = dict(zip(program.launches, program.names, strict=True))
+            self.launches = list(_launches(kernel.body, names))
+            self.temporary_bytes = program.working_bytes
+        else:
+            self.temporary_bytes = pipeline.prepare(kernel).working_bytes
         self.kernel = kernel_printer.show(kernel)
 
     def to_dot(self) -> str:
@@ -172,6 +210,9 @@ class Explanation:
         text = ["IR", *(f"  {line}" for line in self.ir.splitlines()), "", "Loops and calls"]
         for step in self._steps:
             text += [f"  {_title(step)}", *(f"    {line}" for line in step.lines)]
+        text += ["", f"Kernels on the GPU: {len(self.launches)}"] if self.device == "cuda" else []
+        for launch in self.launches:
+            text += [f"  {launch}", *(f"    {line}" for line in launch.lines)]
         text += ["", "Rewritten to stable forms"] if self.rewrites else []
         text += [f"  {rewrite.name} at {rewrite.line}" for rewrite in self.rewrites]
         text += ["", f"Temporaries: {self.temporary_bytes:,} bytes"]
@@ -188,4 +229,4 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """
     compiled = f if isinstance(f, Compiled) else Compiled(f)
     captured, _ = dispatch.trace_call(compiled._find_family(), compiled, args, kwargs, {})
-    return Explanation(pipeline.fuse(captured.program), captured.rewrites)
+    return Explanation(captured)

@@ -12,6 +12,7 @@ from fastad.api.arguments import as_tangent, tangents_for
 from fastad.api.compiled import Compiled
 from fastad.autodiff.closure import close_over
 from fastad.capture import trees
+from fastad.capture.devices import on_device
 from fastad.capture.guards import Path
 from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
@@ -120,4 +121,5 @@ def linear_function(linear: Block, inputs: Side, outputs: Side, mode: str) -> Co
     needed -= {slot for callback in callbacks for slot in callback.slots}
     objects = {slot: Opaque(slot) for slot in sorted(needed)}
     arrays = tuple(Tracer(x, Kind.ARRAY) for x in residuals)
-    return Compiled(_LinearMap(program, arrays, objects, mode, *sides))
+    function, device = _LinearMap(program, arrays, objects, mode, *sides), current().device
+    return Compiled(function, on_device, device) if device else Compiled(function)

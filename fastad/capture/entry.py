@@ -13,7 +13,7 @@ import numpy as np
 
 import fastad.capture.dispatch
 import fastad.capture.introspection  # noqa: F401  (both fill the table's own entries)
-from fastad.capture import guards, inputs, trees
+from fastad.capture import devices, guards, inputs, trees
 from fastad.capture.callbacks import run_delayed_callbacks
 from fastad.capture.lifting import lift, lift_items
 from fastad.capture.runs import Journal, Run, running
@@ -59,6 +59,9 @@ class Captured:
     specialised_at: Location | None
     user_callback_at: Location | None
     rewrites: list[tuple[str, Location]]
+    # "cpu" or "cuda", and the positions of the inputs that are on a GPU already.
+    device: str
+    gpu_inputs: list[int]
     watched_runs: int = 0
 
 
@@ -89,7 +92,7 @@ def capture(
         # The function did something with formatted text other than print or return it.
         defers_text = False
     warn_of_unrolling(trace)
-    arrays = tuple(trace.examples[value] for value in trace.program.inputs)
+    arrays = tuple(trace.gpu_inputs.get(x) or trace.examples[x] for x in trace.program.inputs)
     return captured, (arrays, tuple(trace.objects[slot] for slot in trace.fetched_slots))
 
 
@@ -131,6 +134,8 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         specialised_at=trace.specialised_at,
         user_callback_at=trace.user_callback_at,
         rewrites=list(trace.rewrites),
+        device=devices.chosen(trace),
+        gpu_inputs=[k for k, x in enumerate(trace.program.inputs) if x in trace.gpu_inputs],
     )
 
 

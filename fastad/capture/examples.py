@@ -30,6 +30,8 @@ class Examples(Interpreter):
         self.blocks: list[Block] = []
         # For each input of an inner block, the outer value that is its example.
         self.sources: dict[Value, Value] = {}
+        # Inputs that lie on a GPU, each with what copies it here if its value is ever needed.
+        self.remote: dict[Value, Callable[[], Any]] = {}
         # Inputs whose example is not the only value they take, each with the reason.
         self.varying: dict[Value, Origin] = {}
         self.before_each: Callable[[], None] = lambda: None
@@ -66,9 +68,13 @@ class Examples(Interpreter):
     def _find(self, order: list[Value], value: Value) -> None:
         with contextlib.suppress(_TooLong):
             for needed in order:
-                if needed.op is None:
+                if needed in self.remote:
+                    self.values[needed] = self.remote.pop(needed)()
+                elif needed in self.values:
+                    continue
+                elif needed.op is None:
                     self.values[needed] = self.values[self.sources[needed]]
-                elif needed not in self.values:
+                else:
                     self._interpret(needed.op)
             return
         self._compile([value], None)
@@ -111,6 +117,8 @@ class Examples(Interpreter):
 
     def _compile(self, values: Sequence[Value], effect: Op | None) -> None:
         ops = [op for block in self.blocks for op in block.ops]
+        for value in list(self.remote):
+            self.values[value] = self.remote.pop(value)()
         with self._running():
             results = evaluate_compiled(ops, values, effect, self.values, self.sources)
         self.values.update(zip(values, results, strict=True))

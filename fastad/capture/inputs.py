@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from fastad.capture.tracer import Kind, Tracer
 from fastad.errors import Location, unsupported, user_location
 from fastad.ir import Value
 from fastad.primitives.shape import inverse
+from fastad_kernels.cuda.foreign import Foreign, overlap
 
 _CHANGES = object()
 _LONG = 32
@@ -118,7 +120,7 @@ def _element(packed: Tracer, index: tuple[int, ...], kind: Kind) -> Tracer:
 class OutsideArray:
     """An input that lives in the caller's memory. `written_at` is where it is first written."""
 
-    array: np.ndarray
+    array: np.ndarray | Foreign
     path: Path
     tracer: Tracer
     position: int
@@ -144,18 +146,27 @@ def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
     guards.require_layout(path, array, aligned=is_usable)
     if not is_usable:
         example, expression = _packed(example), f"{name(_packed)}({expression})"
-    tracer = _at_root(trace, trace.new_input(example, expression), Kind.ARRAY)
-    if order != tuple(range(array.ndim)):
+    value = trace.new_input(example, expression)
+    return outside_array(trace, array, path, value, order, "flags.writeable")
+
+
+def outside_array(
+    trace: Trace, array: np.ndarray | Foreign, path: Path, value: Value, order: tuple, flag: str
+) -> Tracer:
+    """Mirror the newest input: the array, with its axes in `order`. `flag` permits writes to it."""
+    tracer, size = _at_root(trace, value, Kind.ARRAY), array.dtype.itemsize
+    if order != tuple(range(len(order))):
         tracer = tracer.through(Permuted(inverse(order)), array.shape, None)
-    whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
-    tracer.steps = tuple(s // array.itemsize for s in array.strides) if whole_steps else None
+    whole_steps = all(stride % size == 0 for stride in array.strides)
+    tracer.steps = tuple(stride // size for stride in array.strides) if whole_steps else None
 
     outside = OutsideArray(array, path, tracer, len(trace.program.inputs) - 1)
     trace.outside_arrays.append(outside)
 
     def note_write() -> None:
-        guards.require(f"{path}.flags.writeable == {array.flags.writeable}")
-        if not array.flags.writeable:
+        is_writeable = operator.attrgetter(flag)(array)
+        trace.guards.require(f"{path}.{flag} == {is_writeable}")
+        if not is_writeable:
             raise ValueError("assignment destination is read-only")
         outside.written_at = user_location()
 
@@ -163,7 +174,9 @@ def lift_array(trace: Trace, array: np.ndarray, path: Path) -> Tracer:
     return tracer
 
 
-def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
+def _overlap(a: np.ndarray | Foreign, b: np.ndarray | Foreign) -> bool:
+    if isinstance(a, Foreign) or isinstance(b, Foreign):
+        return isinstance(a, Foreign) and isinstance(b, Foreign) and overlap(a, b)
     return np.may_share_memory(a, b) and np.shares_memory(a, b)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fastad.capture import classes, enums, functions, inputs, mirrors, series
+from fastad.capture import classes, devices, enums, functions, inputs, mirrors, series
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import OutsideDict, OutsideList, OutsideSet, StandIn, outside_write
 from fastad.capture.opaque import Opaque
@@ -111,6 +111,8 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
     if id(value) in OBJECTS:
         guards.require_same(path, value)
         return OBJECTS[id(value)]
+    if (on_gpu := devices.lift_if_on_gpu(trace, value, path)) is not None:
+        return on_gpu
     if isinstance(value, np.ndarray):
         if kind not in (np.ndarray, np.memmap, np.recarray):
             raise unsupported(

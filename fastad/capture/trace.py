@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fastad.capture.inputs import OutsideArray
     from fastad.capture.integers import Bounds
     from fastad.capture.storage import Storage
+    from fastad_kernels.cuda.foreign import Foreign
 
 
 @dataclass(eq=False)
@@ -68,6 +69,10 @@ class Trace:
         self.stand_ins: dict[int, Any] = {}
         self.namespaces: dict[int, dict[str, Any]] = {}
         self.outside_arrays: list[OutsideArray] = []
+        # The inputs that lie on a GPU, the device that `jit` named, and whether its call is open.
+        self.gpu_inputs: dict[Value, Foreign] = {}
+        self.device: str | None = None
+        self.is_device_settled = False
         # The objects that callbacks use, by slot, as they are on the call being traced.
         self.objects: dict[int, Any] = {}
         self.fetched_slots: list[int] = []

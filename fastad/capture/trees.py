@@ -23,6 +23,7 @@ from fastad.capture.series import Series, is_numeric_series
 from fastad.capture.trace import active
 from fastad.capture.tracer import Tracer
 from fastad.ir.types import is_half
+from fastad_kernels.cuda.foreign import is_on_gpu
 
 
 def is_leaf(node: Any) -> bool:
@@ -30,7 +31,7 @@ def is_leaf(node: Any) -> bool:
     is_number = isinstance(node, int | float | complex) and not isinstance(node, bool | enum.Enum)
     is_array = isinstance(node, Tracer | Series | np.ndarray | np.number)
     is_array |= isinstance(node, np.generic) and is_half(node.dtype)
-    return is_number or is_array or is_numeric_series(node)
+    return is_number or is_array or is_numeric_series(node) or is_on_gpu(node)
 
 
 def children(node: Any) -> dict[Any, Any] | None:

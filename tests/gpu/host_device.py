@@ -5,10 +5,12 @@ turns. Threads go in rising order on one launch and in falling order on the next
 is filled with rubbish, so that a missing barrier or a missing write shows.
 """
 
+import contextlib
 import ctypes
 import functools
 import re
 import sys
+import threading
 import types
 
 import numpy as np
@@ -193,11 +195,35 @@ def _for_the_host(text, names):
 class DeviceArray(np.ndarray):
     """What this device holds. It is NumPy's, marked so as to tell it from the host's."""
 
+    @property
+    def __cuda_array_interface__(self):
+        return self.__array_interface__ | {"stream": None}
+
+    def __getitem__(self, key):
+        # As in CuPy, there are no scalars.
+        is_whole = isinstance(key, tuple) and not key
+        return super().__getitem__(... if is_whole else key)
+
 
 def _empty(shape, dtype=float):
     array = np.empty(shape, dtype)
     array.reshape(-1).view(np.uint8)[:] = RUBBISH
     return array.view(DeviceArray)
+
+
+@functools.cache
+def _machine():
+    """The threads' stacks and state. All devices share them, and take turns."""
+    memory = np.empty((THREADS + 1, CONTEXT_BYTES + STACK_BYTES), np.uint8)
+    state = np.zeros(FIRST_THREAD + THREADS * THREAD_WORDS, np.int64)
+    starts = memory.ctypes.data + np.arange(THREADS + 1) * memory.shape[1]
+    records = state[FIRST_THREAD:].reshape(THREADS, THREAD_WORDS)
+    records[:, CONTEXT], records[:, STACK] = starts[1:], starts[1:] + CONTEXT_BYTES
+    state[MAIN] = starts[0]
+    return memory, state
+
+
+_turn = threading.Lock()
 
 
 class HostDevice:
@@ -208,12 +234,9 @@ class HostDevice:
     def __init__(self, tamper=lambda text: text):
         self.xp = types.SimpleNamespace(**vars(np) | host_libraries.XP | {"empty": _empty})
         self.tamper, self.launches, self.waits, self.uploads = tamper, 0, 0, 0
-        self._memory = np.empty((THREADS + 1, CONTEXT_BYTES + STACK_BYTES), np.uint8)
-        self._state = np.zeros(FIRST_THREAD + THREADS * THREAD_WORDS, np.int64)
-        starts = self._memory.ctypes.data + np.arange(THREADS + 1) * self._memory.shape[1]
-        records = self._state[FIRST_THREAD:].reshape(THREADS, THREAD_WORDS)
-        records[:, CONTEXT], records[:, STACK] = starts[1:], starts[1:] + CONTEXT_BYTES
-        self._state[MAIN] = starts[0]
+
+    def working(self, arrays=()):
+        return contextlib.nullcontext([])
 
     def load(self, text, names):
         entries = [f"enter_{name}" for name in names]
@@ -222,8 +245,12 @@ class HostDevice:
         return [(found[entry], ctypes.CFUNCTYPE(None)(found["poison"])) for entry in entries]
 
     def launch(self, kernel, grid, threads, words):
+        with _turn:
+            self._launch(kernel, grid, threads, words)
+
+    def _launch(self, kernel, grid, threads, words):
         assert 1 <= threads <= THREADS and grid[0] >= 1 and 1 <= grid[1] < 2**16
-        (entry, poison), state, words = kernel, self._state, np.array(words, np.int64)
+        (entry, poison), state, words = kernel, _machine()[1], np.array(words, np.int64)
         state[[COUNT, ENTRY, WORDS]] = threads, entry, words.ctypes.data
         self.launches += 1
         for turn, (block, tile) in enumerate(list(np.ndindex(grid))[:: (-1) ** self.launches]):
@@ -240,6 +267,9 @@ class HostDevice:
         interface |= {"shape": tuple(shape), "strides": strides and tuple(strides)}
         return np.asarray(types.SimpleNamespace(__array_interface__=interface)).view(DeviceArray)
 
+    def recast(self, array, dtype, shape):
+        return np.ndarray(shape, dtype, array.reshape(-1).view(np.uint8)).view(DeviceArray)
+
     def to_host(self, array):
         self.waits += 1
         return np.array(array)
@@ -247,3 +277,6 @@ class HostDevice:
     def to_device(self, array):
         self.uploads += 1
         return np.array(array, order="C").view(DeviceArray)
+
+    def finish(self):
+        self.waits += 1

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
 
+from fastad_kernels.cuda.foreign import Foreign
+
 
 class Device(Protocol):
-    """All work is queued in order, and only `to_host` waits for it.
+    """All work is queued in order, and only `to_host` and `finish` wait for it.
 
     The three modules work on its arrays. They offer what CuPy has of `numpy`, `scipy.linalg` and
     `scipy.fft`.
     """
 
     xp: Any
-    linalg: Any
-    fft: Any
+
+    @property
+    def linalg(self) -> Any: ...
+
+    @property
+    def fft(self) -> Any: ...
+
+    def working(self, arrays: Sequence[Foreign] = ()) -> AbstractContextManager[list[Any]]:
+        """Make this the current GPU, and queue work in order with all else that uses the arrays.
+
+        They, and whatever is added to the list that it gives, stay alive until that work ends.
+        """
 
     def load(self, text: str, names: Sequence[str]) -> Sequence[Any]:
         """Compile a module of NVVM IR, and return the named kernels."""
@@ -38,6 +51,11 @@ class Device(Protocol):
     ) -> Any:
         """An array on memory that someone else keeps alive. Strides count bytes."""
 
+    def recast(self, array: Any, dtype: np.dtype, shape: Sequence[int]) -> Any:
+        """Another array on the memory of one in C order, which it keeps alive."""
+
     def to_host(self, array: Any) -> np.ndarray: ...
 
     def to_device(self, array: np.ndarray) -> Any: ...
+
+    def finish(self) -> None: ...

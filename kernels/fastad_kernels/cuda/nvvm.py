@@ -13,7 +13,9 @@ import numpy as np
 from fastad_kernels import disk_cache
 from fastad_kernels.cpu.native import counts
 
-INSTALL = 'pip install "numba-cuda[cu12]" cupy-cuda12x'
+INSTALL = 'pip install "numba-cuda[cu12]" "cupy-cuda12x[ctk]"'
+# Kernels use nothing newer, and PTX runs on every later GPU.
+OLDEST, NEWEST = (7, 0), (9, 0)
 # Part of each key. Change it with the options below.
 FORMAT = 1
 
@@ -43,6 +45,15 @@ def is_installed() -> bool:
     return True
 
 
+def check_capability(capability: tuple[int, int]) -> None:
+    major, minor = capability
+    is_known = _nvvm().NVVM().check_options([f"-arch=compute_{major}{minor}".encode()])
+    if not is_known or capability < OLDEST or not 0 <= minor < 10:
+        raise ValueError(
+            f"cannot compile for compute capability {capability}; try (8, 0) or (9, 0)"
+        )
+
+
 def _with_libdevice(text: str) -> str:
     """NVVM lacks these exact operations, or in the case of `frem` rounds them."""
 
@@ -57,13 +68,16 @@ def _with_libdevice(text: str) -> str:
     return text
 
 
+def _key(about: tuple, text: str) -> str:
+    return "cuda" + hashlib.sha256(f"{FORMAT, about}{text}".encode()).hexdigest()[:40]
+
+
 def to_ptx(text: str, capability: tuple[int, int]) -> str:
     nvvm = _nvvm()
     versions = ", ".join(f"i32 {number}" for number in nvvm.NVVM().get_ir_version())
     text = _with_libdevice(text)
     text += f"!nvvmir.version = !{{!999999999}}\n!999999999 = !{{{versions}}}\n"
-    about = FORMAT, nvvm.NVVM().get_version(), capability
-    key = "cuda" + hashlib.sha256(f"{about}{text}".encode()).hexdigest()[:40]
+    key = _key((nvvm.NVVM().get_version(), capability), text)
     if (stored := disk_cache.load(key)) is not None:
         counts["disk_hits"] += 1
         return stored.decode()
@@ -73,3 +87,46 @@ def to_ptx(text: str, capability: tuple[int, int]) -> str:
     disk_cache.store(key, ptx.encode())
     counts["compiles"] += 1
     return ptx
+
+
+def to_image(text: str, capability: tuple[int, int]) -> bytes:
+    """Return what a driver loads: machine code if possible, and otherwise PTX.
+
+    A driver refuses PTX from a toolkit newer than itself, but takes its machine code.
+    """
+    if capability < OLDEST:
+        raise Unavailable(
+            "this GPU has compute capability {}.{}, but fastad needs {}.{} or later".format(
+                *capability, *OLDEST
+            )
+        )
+    ptx = to_ptx(text, min(capability, NEWEST))
+    try:
+        linker = importlib.import_module("cuda.bindings.nvjitlink")
+        key = _key(("machine code", linker.version(), capability), ptx)
+        if (image := disk_cache.load(key)) is None:
+            image = _assemble(linker, ptx.encode(), capability)
+            disk_cache.store(key, image)
+    except Exception:
+        # The linker is missing or older than the GPU. The driver will say if the PTX is at fault.
+        return ptx.encode()
+    return image
+
+
+def _assemble(linker: Any, ptx: bytes, capability: tuple[int, int]) -> bytes:
+    handle = linker.create(1, ["-arch=sm_{}{}".format(*capability)])
+    try:
+        linker.add_data(handle, linker.InputType.PTX, ptx, len(ptx), "fastad.ptx")
+        linker.complete(handle)
+        image = bytearray(linker.get_linked_cubin_size(handle))
+        linker.get_linked_cubin(handle, image)
+        return bytes(image)
+    finally:
+        linker.destroy(handle)
+
+
+def split(ptx: str) -> list[str]:
+    """Return a whole module for each kernel of one."""
+    entry = re.compile(r"(?ms)^\.visible \.entry .*?^\}\n")
+    shared = re.sub(r"(?m)^\s*// \.globl.*\n", "", entry.sub("", ptx)).rstrip()
+    return [f"{shared}\n\n{kernel}" for kernel in entry.findall(ptx)]

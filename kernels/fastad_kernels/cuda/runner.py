@@ -48,6 +48,9 @@ class Loaded:
         kernels = device.load(program.text, program.names) if program.names else []
         self.kernels = dict(zip(program.launches, kernels, strict=True))
         self.constants = {key: device.to_device(x) for key, x in program.kernel.constants.items()}
+        if self.constants:
+            # A later call may be on another stream.
+            device.finish()
 
     def __call__(self, *inputs: Any) -> tuple:
         calls_made = 0
@@ -63,14 +66,15 @@ class Loaded:
                 self.heap_bytes = FIRST_HEAP_BYTES
                 raise
             finally:
-                del run
+                # An exception's traceback holds the run, and must not hold its memory.
+                run.memory.clear()
 
 
 class _Run:
     def __init__(self, loaded: Loaded, inputs: Sequence[Any], calls_to_skip: int) -> None:
         self.loaded, self.program, self.device = loaded, loaded.program, loaded.device
         self.inputs, self.calls_to_skip, self.calls_made = inputs, calls_to_skip, 0
-        self.memory: dict[Array | Slot, Any] = {}
+        self.memory: dict[Array | Slot | str, Any] = {}
         self.addresses: dict[Array, int] = {}
         self.indices: dict[Variable, int] = {}
         self.scalars: dict[Array, np.ndarray] = {}
@@ -126,10 +130,12 @@ class _Run:
     def _place_status(self) -> None:
         unit, device = self.program.unit, self.device
         longest = max((len(dtypes) for _, dtypes in unit.failures), default=0)
+        if not unit.uses_heap:
+            self.hold(STATUS, device.xp.zeros(DETAILS + longest, np.int64))
+            return
         words = np.zeros(DETAILS + longest, np.int64)
-        if unit.uses_heap:
-            self.heap = self.allocate(self.loaded.heap_bytes)
-            words[[HEAP_BYTES, HEAP_ADDRESS]] = self.heap.nbytes, device.address(self.heap)
+        self.memory["heap"] = heap = self.allocate(self.loaded.heap_bytes)
+        words[[HEAP_BYTES, HEAP_ADDRESS]] = heap.nbytes, device.address(heap)
         self.hold(STATUS, device.to_device(words))
 
     def reserve(self, array: Array) -> None:
