@@ -11,7 +11,7 @@ from fastad_kernels.cuda.emitter import GpuEmitter, Unit
 from fastad_kernels.cuda.plan import Planner, has_long_rows
 from fastad_kernels.cuda.statements import Launch
 from fastad_kernels.expressions import INDEX, Array, Require, Variable, affine, nodes
-from fastad_kernels.language import Kernel, uses, walk
+from fastad_kernels.language import Call, Kernel, MatrixProduct, uses, walk
 from fastad_kernels.storage import plan_storage
 
 _HEADER = """\
@@ -64,7 +64,10 @@ class Program:
         can_fail = any(isinstance(x, Require) for x in checks) or bool(tapes)
         can_fail |= any(x.growable or not x.is_static for x in privates)
         arena = Array(np.dtype(np.uint8), (affine(end),))
-        return Unit({x for x in by_value if not x.pinned}, small, arena, growing, can_fail)
+        # A library takes addresses.
+        libraries = [x for x in statements if isinstance(x, Call | MatrixProduct)]
+        by_value = by_value - {use.array for x in libraries for use in x.touches}
+        return Unit(by_value, small, arena, growing, can_fail)
 
     def _text(self, functions: list) -> str:
         module = self.unit.module
