@@ -31,7 +31,8 @@ def ptx(
         major, minor = map(operator.index, cc)
     except (TypeError, ValueError):
         raise TypeError(f"cc must be a pair of integers such as (9, 0), but is {cc!r}") from None
-    nvvm.check_capability((major, minor))
+    if not nvvm.can_target((major, minor)):
+        raise ValueError(f"cannot compile for compute capability {cc}; try (8, 0) or (9, 0)")
     compiled = Compiled(f, on_device, "cuda")
     captured, _ = dispatch.trace_call(compiled._find_family(), compiled, args, kwargs, {})
     program = compile_for_gpu(captured.program, on_gpu.by_value(captured))

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,12 @@ class Unavailable(RuntimeError):
 
 
 @functools.cache
+def _libdevice() -> bytes:
+    # Numba-CUDA's own search also insists on NVRTC, which is large and is not needed here.
+    return Path(importlib.import_module("cuda.pathfinder").find_bitcode_lib("device")).read_bytes()
+
+
+@functools.cache
 def _nvvm() -> Any:
     # numba-cuda still looks for this alias, which NumPy 2.5 dropped.
     vars(np).setdefault("row_stack", np.vstack)
@@ -32,6 +39,7 @@ def _nvvm() -> Any:
         importlib.import_module("numba_cuda")
         module = importlib.import_module("numba.cuda.cudadrv.nvvm")
         module.NVVM()
+        _libdevice()
     except Exception as error:
         raise Unavailable(f"compiling for a GPU needs Numba-CUDA and NVVM: {INSTALL}") from error
     return module
@@ -45,13 +53,11 @@ def is_installed() -> bool:
     return True
 
 
-def check_capability(capability: tuple[int, int]) -> None:
+@functools.cache
+def can_target(capability: tuple[int, int]) -> bool:
     major, minor = capability
     is_known = _nvvm().NVVM().check_options([f"-arch=compute_{major}{minor}".encode()])
-    if not is_known or capability < OLDEST or not 0 <= minor < 10:
-        raise ValueError(
-            f"cannot compile for compute capability {capability}; try (8, 0) or (9, 0)"
-        )
+    return is_known and capability >= OLDEST and 0 <= minor < 10
 
 
 def _with_libdevice(text: str) -> str:
@@ -82,8 +88,11 @@ def to_ptx(text: str, capability: tuple[int, int]) -> str:
         counts["disk_hits"] += 1
         return stored.decode()
     # Fusing the user's own products and sums would change which branches are taken.
-    architecture = "compute_{}{}".format(*capability)
-    ptx = nvvm.compile_ir(text, arch=architecture, opt=3, fma=0).decode().rstrip("\0")
+    unit = nvvm.CompilationUnit({"arch": "compute_{}{}".format(*capability), "opt": 3, "fma": 0})
+    unit.add_module(nvvm.llvm_replace(text).encode())
+    unit.verify()
+    unit.lazy_add_module(_libdevice())
+    ptx = unit.compile().decode().rstrip("\0")
     disk_cache.store(key, ptx.encode())
     counts["compiles"] += 1
     return ptx
@@ -101,6 +110,8 @@ def to_image(text: str, capability: tuple[int, int]) -> bytes:
             )
         )
     ptx = to_ptx(text, min(capability, NEWEST))
+    if not can_target(capability):
+        return ptx.encode()
     try:
         linker = importlib.import_module("cuda.bindings.nvjitlink")
         key = _key(("machine code", linker.version(), capability), ptx)
@@ -108,7 +119,7 @@ def to_image(text: str, capability: tuple[int, int]) -> bytes:
             image = _assemble(linker, ptx.encode(), capability)
             disk_cache.store(key, image)
     except Exception:
-        # The linker is missing or older than the GPU. The driver will say if the PTX is at fault.
+        # The linker is missing or older than NVVM. The driver will say if the PTX is at fault.
         return ptx.encode()
     return image
 
