@@ -1,6 +1,7 @@
 """`CupyDevice`'s own logic: GPUs, streams, lifetimes and errors, on a fake of CuPy."""
 
 import functools
+import gc
 import importlib
 import inspect
 import re
@@ -80,7 +81,9 @@ def test_an_argument_lives_until_its_work_ends_and_no_longer(machine):
     x = Produced(machine, V, None)
     reference, result = weakref.ref(x), add(x, V)
     del x
-    fastad.clear_cache()
+    # Tracing leaves cycles that hold the arguments.
+    gc.collect()
+    cupy_device.release_finished()
     assert_array_equal(result.get(), 2 * V)
     fastad.clear_cache()
     assert reference() is None
@@ -88,16 +91,19 @@ def test_an_argument_lives_until_its_work_ends_and_no_longer(machine):
 
 def test_workspaces_are_returned_before_their_work_has_run(machine):
     f = fastad.jit(lambda x: (x[::-1] - x.mean()) / x.std())
-    result = f(machine.cupy.array(V))
-    assert (machine.bytes_in_use, machine.waits) == (V.nbytes, 0)
+    result = f(x := machine.cupy.array(V))
+    assert (machine.bytes_in_use, machine.waits) == (x.nbytes + result.nbytes, 0)
     assert_allclose(result.get(), (V[::-1] - V.mean()) / V.std())
 
 
 def test_constants_serve_a_later_call_on_another_stream(machine):
     f = fastad.jit(lambda x: x * np.array([2.0, 3.0, 5.0, 7.0] * 25))
-    for machine.current.stream in 50, 60:
-        result = f(machine.cupy.array(V))
+    results = [f(machine.cupy.array(V)) for machine.current.stream in (50, 60)]
+    assert_array_equal(results[1].get(), V * ([2, 3, 5, 7] * 25))
+    # They also outlive the function, if work on them is still queued.
+    result = f(machine.cupy.array(V))
     fastad.clear_cache()
+    gc.collect()
     machine.wait(50)
     assert_array_equal(result.get(), V * ([2, 3, 5, 7] * 25))
 
