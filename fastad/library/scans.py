@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ import numpy as np
 from fastad.capture.table import method, replaces
 from fastad.capture.tracer import Tracer, is_supported
 from fastad.ir import INDEX, Value
+from fastad.ir.types import is_half
 from fastad.library.operands import as_array, as_axis, as_dtype, deliver, expand, is_numeric
 from fastad.library.picking import along_or_flat, as_indices
 from fastad.library.reductions import replace_nan
@@ -78,6 +80,9 @@ def accumulate(
     if (working := _working_value(ufunc, "accumulate", array, axis, dtype, out)) is None:
         return NotImplemented
     rule = _ON_BOOLS.get(ufunc) or RULES[ufunc]
+    # A stable form needs to know its operands' formulas, which a running result has none of.
+    # Half types keep the loop, which rounds at each step as NumPy does.
+    rule = rule if is_half(working[0].dtype) else inspect.unwrap(rule)
     # Of the complex scans only a sum is one of each part.
     is_native = isinstance(rule, Elementwise) and (working[0].dtype.kind != "c" or rule is ew.add)
     result = scan(*working, cast(Elementwise, rule)) if is_native else _in_turn(rule, *working)

@@ -8,6 +8,7 @@ the user's line, and holds in the interpreter as in compiled code.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -44,7 +45,7 @@ def _rewrites(ufunc: np.ufunc) -> Callable[[Rewrite], Rewrite]:
             is_real = values[0].dtype in (np.float32, np.float64)
             return (rewrite(*values) if is_real else None) or plain(*values)
 
-        RULES[ufunc] = rule
+        RULES[ufunc] = functools.update_wrapper(rule, plain, assigned=(), updated=())
         return rewrite
 
     return register
