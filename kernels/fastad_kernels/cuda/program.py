@@ -81,8 +81,10 @@ class Program:
         # Two intrinsics have become one, which may be declared only once.
         lines = [line for line in body.splitlines() if not line.startswith("declare")]
         lines += dict.fromkeys(line for line in body.splitlines() if line.startswith("declare"))
+        # Without "minctasm", ptxas spills registers to make room for a block more.
+        marks = '!"kernel", i32 1, !"minctasm", i32 1, !"maxntidx"'
         notes = [
-            f'!{{{f.ftype}* @"{f.name}", !"kernel", i32 1, !"maxntidx", i32 {x.threads}}}'
+            f'!{{{f.ftype}* @"{f.name}", {marks}, i32 {x.threads}}}'
             for f, x in zip(functions, self.launches, strict=True)
         ]
         numbers = [f"!{_FIRST_ANNOTATION + k}" for k in range(len(notes))]
