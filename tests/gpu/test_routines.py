@@ -16,8 +16,7 @@ from scipy import sparse
 
 import fastad
 from fastad_kernels.cuda import routines
-from gpu.traced import Traced
-from oracle import leaves
+from gpu.traced import assert_close, interpreted, on_gpu
 from refusals import refused
 
 # Too large to be unrolled.
@@ -35,29 +34,21 @@ def definite(*shape):
     return a @ a.mT + np.eye(shape[-1])
 
 
-def assert_close(actual, expected, tolerance=1e-10):
-    for got, wanted in zip(leaves(actual), leaves(expected), strict=True):
-        got, wanted = np.asarray(got), np.asarray(wanted)
-        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-        np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale)
+def check(function, *args, tolerance=1e-10):
+    assert_close(on_gpu(function, *args), function(*args), tolerance)
 
 
-def check(device, function, *args, tolerance=1e-10):
-    assert_close(Traced(function, *args).on(device), function(*args), tolerance)
-
-
-def check_with_gradient(device, function, *args):
+def check_with_gradient(function, *args):
     """The values are held to the plain function, and the gradient to the interpreter."""
 
     def loss(args):
         results = function(*args)
         return sum(np.sum(np.sin(abs(y))) for y in results), results
 
-    traced = Traced(fastad.grad(loss, has_aux=True), args)
-    gradient, results = traced.on(device)
+    both = fastad.grad(loss, has_aux=True)
+    gradient, results = on_gpu(both, args)
     assert_close(results, function(*args))
-    assert_close(gradient, traced.interpreted()[0], 1e-9)
+    assert_close(gradient, interpreted(both, args)[0], 1e-9)
 
 
 @pytest.mark.parametrize("stack", STACKS, ids=str)
@@ -65,7 +56,7 @@ def test_square_systems(device, stack):
     def f(a, b, spd):
         return np.linalg.solve(a, b), np.linalg.slogdet(a)[1], np.linalg.cholesky(spd + spd.mT)
 
-    check_with_gradient(device, f, draw(*stack, N, N), draw(*stack, N, 3), definite(*stack, N, N))
+    check_with_gradient(f, draw(*stack, N, N), draw(*stack, N, 3), definite(*stack, N, N))
 
 
 def test_triangles_read_one_half(device):
@@ -78,7 +69,7 @@ def test_triangles_read_one_half(device):
             np.linalg.cholesky(spd + np.triu(a, 1)),
         )
 
-    check(device, f, draw(N, N) + 4 * np.eye(N), draw(N, 2), definite(N, N))
+    check(f, draw(N, N) + 4 * np.eye(N), draw(N, 2), definite(N, N))
 
 
 @pytest.mark.parametrize("stack", STACKS, ids=str)
@@ -86,10 +77,10 @@ def test_a_singular_matrix_raises_but_has_a_determinant(device, stack):
     a = draw(*stack, N, N)
     a.reshape(-1, N, N)[-1, :, 2] = 0
     with pytest.raises(np.linalg.LinAlgError, match=r"Singular matrix\n.*\n.*linalg.inv\(a\)"):
-        Traced(lambda a: np.linalg.inv(a), a).on(device)
+        on_gpu(lambda a: np.linalg.inv(a), a)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check(device, lambda a: np.linalg.det(a), a)
+        check(lambda a: np.linalg.det(a), a)
 
 
 @pytest.mark.parametrize("stack", STACKS[:2], ids=str)
@@ -98,14 +89,14 @@ def test_a_matrix_that_is_not_definite_raises(device, stack):
     # The diagonal stays positive, so only the factorisation shows the fault.
     a.reshape(-1, N, N)[-1, [4, 5], [5, 4]] = 100
     with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
-        Traced(lambda a: np.linalg.cholesky(a), a).on(device)
+        on_gpu(lambda a: np.linalg.cholesky(a), a)
 
 
 def test_cholesky_takes_any_scale_and_passes_nan_on(device):
     scales = np.logspace(-100, 100, N)
     a = np.stack([definite(N, N) * np.outer(scales, scales), scipy.linalg.hilbert(N), np.eye(N)])
     a[2, -1, -1] = np.nan
-    factors = Traced(lambda a: np.linalg.cholesky(a), a).on(device)
+    factors = on_gpu(lambda a: np.linalg.cholesky(a), a)
     np.testing.assert_allclose(factors[:2], np.linalg.cholesky(a[:2]), rtol=1e-6)
     assert np.isnan(factors[2, -1, -1])
 
@@ -120,7 +111,7 @@ def test_orthogonal_decompositions(device, stack, rows, columns):
         q, r = np.linalg.qr(a)
         return values, vectors**2, s, (u * s[..., None, :] ** 2) @ vt, q**2, r**2
 
-    check_with_gradient(device, f, draw(*stack, rows, columns))
+    check_with_gradient(f, draw(*stack, rows, columns))
 
 
 @pytest.mark.parametrize(("stack", "rows", "columns"), [((2,), 5, 3), ((), 3, 5)], ids=str)
@@ -133,7 +124,7 @@ def test_square_bases_and_values_alone(device, stack, rows, columns):
         some = scipy.linalg.eigh(large[0], subset_by_index=(2, 4))[1]
         return whole, q @ r, alone, abs(some)
 
-    check(device, f, draw(*stack, rows, columns), draw(2, 33, 33))
+    check(f, draw(*stack, rows, columns), draw(2, 33, 33))
 
 
 @pytest.mark.parametrize("kept", [0, N + 1])
@@ -141,7 +132,7 @@ def test_sizes_that_are_found_while_running(device, kept):
     def f(x, mask):
         return np.linalg.qr(x[mask], "r") ** 2, np.sort(x[mask, 0])
 
-    check(device, f, draw(11, 2), np.arange(11) < kept)
+    check(f, draw(11, 2), np.arange(11) < kept)
 
 
 def test_sorting_is_stable_with_nan_last(device):
@@ -150,27 +141,27 @@ def test_sorting_is_stable_with_nan_last(device):
         return orders, np.sort(table, axis=0), np.argsort(table, axis=1, stable=True)
 
     x = np.random.default_rng(0).choice([np.nan, -np.nan, 0.0, -0.0, -np.inf, 1, -2], 77)
-    check(device, f, x, (3 * draw(5, 9, 2)).astype(np.int32), tolerance=0)
+    check(f, x, (3 * draw(5, 9, 2)).astype(np.int32), tolerance=0)
 
 
 def test_fourier_transforms(device):
     def f(x):
         return np.fft.fft(x, axis=0), np.fft.ifft2(x * 1j), np.fft.irfft(np.fft.rfft(x) ** 2)
 
-    check_with_gradient(device, f, draw(3, 5, 6))
-    check(device, lambda x: np.fft.ifft(x), draw(2, 7).astype(np.complex64), tolerance=1e-6)
+    check_with_gradient(f, draw(3, 5, 6))
+    check(lambda x: np.fft.ifft(x), draw(2, 7).astype(np.complex64), tolerance=1e-6)
 
 
 def test_matrix_products_of_slices_and_stacks(device):
     def f(a, b):
         return a[0, 1:, 2:] @ b[0, :, :-2].T, a.mT @ a, a[1].astype("f4") @ b[1].T.astype("f4")
 
-    check(device, f, *(np.rint(9 * draw(2, rows, 21)) for rows in (20, 17)), tolerance=0)
+    check(f, *(np.rint(9 * draw(2, rows, 21)) for rows in (20, 17)), tolerance=0)
 
 
 def test_sparse_products(device):
     a = sparse.random_array((37, 70), density=0.1, format="csr", random_state=0)
-    check_with_gradient(device, lambda x, y: (a @ x, a.T @ y), draw(70, 2), draw(37))
+    check_with_gradient(lambda x, y: (a @ x, a.T @ y), draw(70, 2), draw(37))
 
 
 def test_steps_on_python_numbers_are_taken_by_the_host(device):
@@ -179,7 +170,7 @@ def test_steps_on_python_numbers_are_taken_by_the_host(device):
     def f(x, n):
         return x * round(float(x.sum()), 2) + pow(n, 5, 7) + table.loc[n]
 
-    check(device, f, draw(5), 10)
+    check(f, draw(5), 10)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +183,7 @@ def test_steps_on_python_numbers_are_taken_by_the_host(device):
 )
 def test_what_only_python_can_do_is_refused(device, function, cause):
     with refused("has no form for the GPU", cause):
-        Traced(function, draw(3)).on(device)
+        on_gpu(function, draw(3))
 
 
 def _library_calls():
