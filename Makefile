@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format bench check-install clean
+.PHONY: demo test lint format bench gpu gpu-driver check-install clean
 # Two runs of pip in one environment would collide.
 .NOTPARALLEL:
 
@@ -25,6 +25,26 @@ format: $(VENV)/.has-dev
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench $(ARGS)
+
+# The sample has each kind of reduction, scatter and scan, and so the barriers and atomics.
+SANITIZED := $(BIN)/python -m pytest -q -m hardware tests/gpu/test_primitives.py \
+	-k "reductions or scatters or scans"
+
+gpu: gpu-driver $(VENV)/.has-test $(VENV)/.has-cuda
+	$(BIN)/python -m bench.gpu --check
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m hardware tests/gpu
+	@if command -v compute-sanitizer >/dev/null; then \
+		for tool in memcheck racecheck; do \
+			compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+				$(SANITIZED) || exit 1; \
+		done; \
+	else echo "compute-sanitizer is not on the PATH, so its checks are left out."; fi
+	$(BIN)/python -m bench.gpu $(ARGS)
+
+# This comes before the download of CUDA's libraries.
+gpu-driver:
+	@$(PYTHON) -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null || \
+		{ echo "make gpu needs an NVIDIA GPU, and this machine has no driver for one."; exit 1; }
 
 check-install: $(VENV)/.has-dev
 	$(BIN)/python scripts/check_install.py

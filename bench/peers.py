@@ -18,7 +18,7 @@ def _hvp(tool, f):
     return lambda x, v, *data: tool.jvp(lambda point: tool.grad(f)(point, *data), (x,), (v,))[1]
 
 
-def _for_jax(f, args):
+def for_jax(f, args):
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -29,18 +29,18 @@ def _for_jax(f, args):
 
 
 def jax_gradient(f, args, coordinates):
-    jax, f, data = _for_jax(f, args)
+    jax, f, data = for_jax(f, args)
     compiled = jax.jit(jax.value_and_grad(f))
     return lambda x: tuple(map(np.asarray, compiled(x, *data)))
 
 
 def jax_transformed(f, args, transform):
-    jax, f, data = _for_jax(f, args)
+    jax, f, data = for_jax(f, args)
     compiled = jax.jit(_hvp(jax, f) if transform == "hvp" else getattr(jax, transform)(f))
     return lambda x: (None, np.asarray(compiled(x, *data)))
 
 
-def _for_torch(f, args):
+def for_torch(f, args):
     import torch
 
     namespace = types.ModuleType("torch_as_numpy")
@@ -49,7 +49,7 @@ def _for_torch(f, args):
 
 
 def torch_gradient(f, args, coordinates):
-    torch, f, data = _for_torch(f, args)
+    torch, f, data = for_torch(f, args)
     compiled = torch.compile(torch.func.grad_and_value(f), dynamic=False)
 
     def call(x):
@@ -60,7 +60,7 @@ def torch_gradient(f, args, coordinates):
 
 
 def torch_transformed(f, args, transform):
-    torch, f, data = _for_torch(f, args)
+    torch, f, data = for_torch(f, args)
     derivative = _hvp(torch.func, f) if transform == "hvp" else getattr(torch.func, transform)(f)
     compiled = torch.compile(derivative, dynamic=False)
     return lambda x: (None, compiled(torch.from_numpy(x), *data).numpy())
