@@ -71,8 +71,8 @@ class Launch(NamedTuple):
     lines: tuple[Line, ...]
 
     def __str__(self) -> str:
-        grid = f"{self.blocks:,} x {self.threads} threads"
-        return f"{self.name}: {self.kind}, {grid}" + ", within a loop on the host" * self.repeats
+        grid = f", {self.blocks:,} x {self.threads} threads" * (self.blocks * self.threads > 1)
+        return f"{self.name}: {self.kind}{grid}" + ", within a loop on the host" * self.repeats
 
 
 class Rewrite(NamedTuple):

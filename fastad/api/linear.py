@@ -121,5 +121,6 @@ def linear_function(linear: Block, inputs: Side, outputs: Side, mode: str) -> Co
     needed -= {slot for callback in callbacks for slot in callback.slots}
     objects = {slot: Opaque(slot) for slot in sorted(needed)}
     arrays = tuple(Tracer(x, Kind.ARRAY) for x in residuals)
-    function, device = _LinearMap(program, arrays, objects, mode, *sides), current().device
+    function = _LinearMap(program, arrays, objects, mode, *sides)
+    device = "cuda" if current().gpu_inputs else current().device
     return Compiled(function, on_device, device) if device else Compiled(function)

@@ -1,6 +1,7 @@
 """The public interface on a GPU, held to plain NumPy and to derivatives worked on paper."""
 
 import dataclasses
+import logging
 import pickle
 import re
 import types
@@ -227,6 +228,31 @@ def test_a_pullback_keeps_the_device(host):
     (pulled,) = pullback(V)
     assert type(pulled) is np.ndarray and host.launches > before
     assert_allclose(pulled, np.cos(V) * V)
+
+
+@needs_coroutines
+def test_a_pullback_with_nothing_stored_keeps_the_device(host):
+    _, pullback = fastad.vjp(double, host.to_device(V))
+    before = host.launches
+    assert_array_equal(pullback(V)[0], 2 * V)
+    assert host.launches > before
+
+
+def test_print_under_vmap_and_logging(device, capsys, caplog):
+    logger = logging.getLogger(__name__)
+
+    def f(x):
+        print(x)
+        return x + 1
+
+    def g(x):
+        logger.warning("sum %.1f", x.sum())
+        return fastad.vmap(f)(x)
+
+    for values in np.arange(70.0), -np.arange(1.0, 71):
+        assert_array_equal(fetch(fastad.jit(g)(device.to_device(values))), values + 1)
+        assert capsys.readouterr().out.split() == list(map(str, values))
+    assert caplog.messages == ["sum 2415.0", "sum -2485.0"]
 
 
 def test_linear_functions_ignore_later_edits(device):

@@ -8,7 +8,7 @@ import pytest
 import fastad
 from fastad.compiler.gpu import compile_for_gpu
 from fastad_kernels.cuda import nvvm
-from gpu.traced import Traced
+from gpu.traced import program_of
 
 needs_nvvm = pytest.mark.skipif(not nvvm.is_installed(), reason="Numba-CUDA is not installed")
 W, X = np.ones(3), np.ones((5000, 3))
@@ -76,7 +76,7 @@ def test_a_capability_that_cannot_be(cc, error):
 
 @needs_nvvm
 def test_a_driver_gets_machine_code_unless_the_gpu_is_too_new():
-    text = compile_for_gpu(Traced(lambda x: -x, X).program).text
+    text = compile_for_gpu(program_of(lambda x: -x, X)).text
     assert nvvm.to_image(text, (8, 6)).startswith(b"\x7fELF")
     assert b".target sm_90" in nvvm.to_image(text, (99, 0))
     with pytest.raises(RuntimeError, match=r"capability 6\.1"):
