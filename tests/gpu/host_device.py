@@ -138,23 +138,35 @@ def _write_block(module):
         code.put(context, 4, STACK_BYTES)
         code.call("makecontext", context, code.address_of("begin"), 1, state)
         code.put(record, WAITING, RUNNABLE)
-    moved, alive = code.words(0), code.words(0)
-    with code.forever():
-        code.put(moved, 0, 0)
-        code.put(alive, 0, 0)
-        with code.each(0, count) as turn:
-            thread = (falling != 0).select(count - 1 - turn, turn)
+    moves, warps = code.words(0), (count + 31) >> 5
+
+    def in_order(turn, size):
+        return (falling != 0).select(size - 1 - turn, turn)
+
+    @contextlib.contextmanager
+    def while_any_moves():
+        with code.forever():
+            before = code.get(moves)
+            yield
+            code.stop_if(code.get(moves) == before)
+
+    # Each warp, and each thread in it, gets as far ahead of the others as it may.
+    with while_any_moves(), code.each(0, warps) as warp, while_any_moves():
+        first = in_order(warp, warps) * 32
+        lanes = (count - first > 32).select(32, count - first)
+        with code.each(0, lanes) as lane, code.forever():
+            thread = first + in_order(lane, lanes)
             record = _record(state, thread)
-            # A thread runs on for as long as it can, to get as far ahead of the others as it may.
-            with code.forever():
-                code.call("release", state, thread)
-                code.stop_if(code.get(record, WAITING) != RUNNABLE)
-                code.put(state, CURRENT, thread)
-                code.call("swapcontext", code.get(state, MAIN), code.get(record, CONTEXT))
-                code.put(moved, 0, 1)
-            code.put(alive, 0, code.get(alive) | (code.get(record, WAITING) != EXITED).astype("i8"))
-        code.stop_if((code.get(moved) == 0) | (code.get(alive) == 0))
-    code.give(code.get(alive))
+            code.call("release", state, thread)
+            code.stop_if(code.get(record, WAITING) != RUNNABLE)
+            code.put(state, CURRENT, thread)
+            code.call("swapcontext", code.get(state, MAIN), code.get(record, CONTEXT))
+            code.put(moves, 0, code.get(moves) + 1)
+    with code.each(0, count) as thread:
+        its = code.get(_record(state, thread), WAITING)
+        with code.when(its != EXITED):
+            code.give(1)
+    code.give(0)
 
 
 @functools.cache

@@ -136,6 +136,7 @@ class Planner:
         if earlier is None:
             self.serial.append(Launch([loop], lines=loop.lines))
             return [self.serial[-1]]
+        lines = frozenset().union(*(each.lines for each in walk([loop])))
         grid = Grid(loop, meeting, most_blocks)
         launch, steps = grid.launch(), list[Statement]()
         for each in [*earlier, *grid.before, launch, *grid.after]:
@@ -144,7 +145,7 @@ class Planner:
                 is_last = each in grid.after and not any(x.bodies for x in each.body)
                 found = independence(each, Counter())
                 assert found is not None
-                each.lines = loop.lines
+                each.lines = lines
                 steps += self._grids(each, found, 1 if is_last else MOST_BLOCKS)
             else:
                 steps.append(each)
