@@ -32,7 +32,9 @@ def registry():
 
 def views(x, table):
     counted = table.T + np.arange(len(x)) * x.astype(np.float32)
-    return np.concatenate([counted.reshape(-1)[::-3], x * 2.5])
+    # This reads the diagonal of a matrix of which each thread keeps one row.
+    slope = fastad.grad(lambda rows: np.sum(np.sin(np.corrcoef(rows))))(table.T[:9])
+    return np.concatenate([counted.reshape(-1)[::-3], x * 2.5]), slope
 
 
 def reductions(x, table):

@@ -64,6 +64,9 @@ class Grid:
         self.tiles = 1
 
     def _is_narrow(self, array: Array) -> bool:
+        if array in self.outer.privates:
+            # It has lost the loop's axis, even if a diagonal puts the loop's index on another.
+            return True
         kept = [source for source, _ in array.axes if isinstance(source, int)]
         found = (use.indices or () for use in uses(self.outer.body) if use.array is array)
         for indices in found:
