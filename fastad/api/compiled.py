@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import types
 from collections.abc import Callable
 from typing import Any
 
 from fastad.api import dispatch
+from fastad.api.pickling import PicklesLikeFunction
 from fastad.capture.devices import on_device
 from fastad.capture.guards import MISFIT, Path
 from fastad.capture.trace import active, current
@@ -29,12 +29,14 @@ def _cache_key(function: Any) -> Any:
             function = function.func
         elif hasattr(type(function), "_cache_key"):
             return function._cache_key
+        elif "__wrapped__" in getattr(function, "__dict__", ()):
+            return type(function), _cache_key(function.__wrapped__)
         else:
             return type(function), getattr(function, "__name__", None)
     return function.__code__
 
 
-class Compiled:
+class Compiled(PicklesLikeFunction):
     """A compiled function. Called from traced code, it becomes part of that trace."""
 
     def __init__(
@@ -92,12 +94,8 @@ class Compiled:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> Any:
-        module = inspect.getmodule(self)
-        name = getattr(self, "__qualname__", "")
-        if getattr(module, name, None) is self:
-            return name
-        return Compiled, (self.__wrapped__, self._transform, *self._options)
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | {"_entries": [], "_family": None}
 
     def __repr__(self) -> str:
         if self._transform is on_device:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastad.api.arguments import as_tangent, tangents_for
+from fastad.api.pickling import PicklesLikeFunction
 from fastad.capture import trees
 from fastad.capture.callbacks import call_back, call_typed
 from fastad.capture.guards import Path
@@ -34,7 +35,7 @@ Function = Callable[..., Any]
 _TANGENT = "is a tangent or a cotangent, which a rule must treat linearly"
 
 
-class _WithRules:
+class _WithRules(PicklesLikeFunction):
     """A function, and the rules that replace it under differentiation."""
 
     _LIFTED = ("__wrapped__", "_name", "_nondiff_argnums", "_jvp", "_forward", "_backward")

@@ -72,6 +72,8 @@ _LIBRARIES = frozenset(
         "xarray",
     ]
 )
+# These use fastad as a user would. A module `traced` holds what they hand to its transforms.
+_INTEGRATIONS = ("fastad.dask", "fastad.optimize")
 _HEAP, _IMMUTABLE = 1 << 9, 1 << 8
 _IMPURE_STRUCTURAL = frozenset(
     ["open", "input", "breakpoint", "redirect_stdout", "redirect_stderr", "chdir"]
@@ -105,7 +107,10 @@ def _is_standard(package: str) -> bool:
 
 def provenance(thing: Any) -> Provenance:
     """Classify a function, a class or a module."""
-    package = _module_name(thing).partition(".")[0]
+    module = _module_name(thing)
+    package = module.partition(".")[0]
+    if module.startswith(_INTEGRATIONS):
+        return Provenance.USER if module.endswith(".traced") else Provenance.LIBRARY
     if package in _STRUCTURAL and getattr(thing, "__name__", "") in _IMPURE_STRUCTURAL:
         return Provenance.LIBRARY
     flags = thing.__flags__ if isinstance(thing, type) else 0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pkgutil
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,6 +39,14 @@ class Primitive:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> Any:
+        # Primitives are compared by identity, so one is pickled as the name that it has here.
+        for home, module in list(sys.modules.items()):
+            for name, value in vars(module).items() if home.startswith("fastad.") else ():
+                if value is self:
+                    return pkgutil.resolve_name, (f"{home}:{name}",)
+        raise TypeError(f"cannot pickle a program that uses {self.name}")
 
 
 class Value:
