@@ -25,7 +25,7 @@ INTEGRALS = {
     "solve_ivp": lambda f, s, t: f(lambda _, e: -s * e, (0, 0.1), [t], "DOP853", [0.1]).y,
 }
 cases("scipy.special", SPECIAL)
-cases("scipy.optimize", ROOTS)
+cases("scipy.optimize", ROOTS | {"rosen rosen_der": lambda f, q: f(q)})
 cases("scipy.integrate", INTEGRALS)
 
 
