@@ -7,7 +7,14 @@ import numpy as np
 
 from fastad.optimize import curve_fit
 
-TRUTH = {"area 1": 9000, "centre 1": 4.6, "area 2": 4000, "centre 2": 5.5, "width": 0.4, "base": 200}
+TRUTH = {
+    "area 1": 9000,
+    "centre 1": 4.6,
+    "area 2": 4000,
+    "centre 2": 5.5,
+    "width": 0.4,
+    "base": 200,
+}
 
 
 def line(energy, area, centre, width):
