@@ -16,6 +16,7 @@ import scipy.optimize
 import scipy.spatial.distance
 import scipy.special
 
+import fastad.capture.entry  # registers the builtins that look at objects
 import fastad.library  # fills the table
 import fastad.ops
 from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, PROPERTIES, replacement_for
