@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from typing import Any
 
 import numpy as np
@@ -114,6 +115,13 @@ def _kept_rows(xdata: Any, ydata: Any, nan_policy: str | None) -> np.ndarray:
     return ~(is_missing | np.isnan(np.asarray(xdata, float)).reshape(-1, is_missing.size).any(0))
 
 
+def _traceable(xdata: Any) -> Any:
+    """Return a range or a pandas Index, which SciPy passes on as they are, as an array."""
+    pandas = sys.modules.get("pandas")
+    is_index = isinstance(xdata, range) or (pandas and isinstance(xdata, pandas.Index))
+    return np.asarray(xdata) if is_index else xdata
+
+
 def _residual_norm(values: Any, ydata: Any, sigma: Any, kept: np.ndarray) -> float:
     residuals = np.ravel(values) - np.ravel(ydata)[kept]
     sigma = np.asarray(1.0 if sigma is None else sigma)
@@ -179,20 +187,21 @@ def curve_fit(
     def exact() -> tuple:
         if not callable(f):
             raise TypeError(f"expected a function, but got {type(f).__name__}")
-        packed = traced.Form(traced.unpacked, f)
+        packed, whole = traced.Form(traced.unpacked, f), _traceable(xdata)
+        data = lambda x: whole if x is xdata else x
         if has_step(kwargs, "epsfcn", "diff_step"):
             alone = compiled(traced.value, packed)
-            return solve(lambda x, *p: alone(p, x), jac, kwargs)
+            return solve(lambda x, *p: alone(p, data(x)), jac, kwargs)
         value, jacobian = with_jacobian(packed)
 
         def rows(x: Any, *parameters: Any) -> np.ndarray:
-            matrix = jacobian(parameters, x)
+            matrix = jacobian(parameters, data(x))
             # A model that gives one number has it broadcast against the observations.
             return np.repeat(matrix, kept(x).sum(), axis=0) if len(matrix) == 1 else matrix
 
         # That option describes the layout of a Jacobian from the user.
         options = {name: x for name, x in kwargs.items() if name != "col_deriv"}
-        return solve(lambda x, *p: value(p, x), rows, options)
+        return solve(lambda x, *p: value(p, data(x)), rows, options)
 
     if jac is not None and not is_scheme(jac):
         return solve(f, jac, kwargs)

@@ -81,9 +81,13 @@ def test_namespace_holds_the_four_solvers():
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::fastad.PerformanceWarning")
 @pytest.mark.parametrize("method", USES)
 def test_each_method_takes_the_steps_that_exact_derivatives_give(method):
-    options = {"maxfun" if method == "TNC" else "maxiter": 1 if method == "Powell" else 8}
-    found = minimize(rosen, START, method=method, options=options)
-    expected = scipy.optimize.minimize(rosen, START, method=method, options=options, **USES[method])
+    steps = {"Powell": 1, "COBYLA": 20}.get(method, 8)
+    options = {"maxfun" if method == "TNC" else "maxiter": steps}
+    # Dogleg needs a start at which the Hessian is positive definite.
+    start = np.array([0.8, 0.6, 0.3])
+    found = minimize(rosen, start, method=method, options=options)
+    expected = scipy.optimize.minimize(rosen, start, method=method, options=options, **USES[method])
+    assert found.fun < rosen(start)
     assert found.keys() == expected.keys()
     assert found.nfev == expected.nfev
     # TNC takes differences of gradients, which magnifies their rounding.
@@ -310,6 +314,7 @@ def decay(t, height, rate):
 
 
 def decay_jacobian(t, height, rate):
+    t = np.asarray(t)
     return np.stack([np.exp(-rate * t), -height * t * np.exp(-rate * t)], axis=1)
 
 
@@ -346,6 +351,8 @@ def test_jac_sparsity_gives_a_sparse_jacobian():
         {"ydata": HOLED, "nan_policy": "omit", "sigma": COVARIANCE},
         {"ydata": HOLED, "nan_policy": "omit", "sigma": 0.1 + T, "method": "dogbox"},
         {"xdata": pd.Series(T, range(5, 17)), "ydata": pd.Series(Y)},
+        {"xdata": pd.Index(T)},
+        {"xdata": range(12)},
         {"xdata": list(T), "ydata": list(Y), "maxfev": 500},
     ],
 )
