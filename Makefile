@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format bench gpu gpu-driver check-install clean
+.PHONY: demo test test-onnx lint format bench gpu gpu-driver check-install clean
 # Two runs of pip in one environment would collide.
 .NOTPARALLEL:
 
@@ -12,6 +12,9 @@ demo: $(VENV)/.has-demo
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+test-onnx: $(VENV)/.has-test
+	$(BIN)/python scripts/run_onnx_tests.py $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

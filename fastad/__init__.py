@@ -71,7 +71,7 @@ _HOMES = {
     "fastad.errors": "PerformanceWarning UnsupportedError",
     "fastad_kernels.cpu.pool": "get_num_threads set_num_threads",
 }
-_SUBMODULES = ("cuda", "dask", "ops", "optimize")
+_SUBMODULES = ("cuda", "dask", "onnx", "ops", "optimize")
 
 
 def __getattr__(name: str) -> object:

@@ -21,7 +21,14 @@ def test_exports_are_the_interface():
 
 
 def test_completion_offers_no_internals():
-    assert set(dir(fastad)) == INTERFACE | {"cuda", "dask", "ops", "optimize", "__version__"}
+    assert set(dir(fastad)) == INTERFACE | {
+        "cuda",
+        "dask",
+        "onnx",
+        "ops",
+        "optimize",
+        "__version__",
+    }
 
 
 def test_only_subpackages_are_reachable_beside_the_interface():

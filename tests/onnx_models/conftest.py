@@ -1,0 +1,9 @@
+import pytest
+
+import fastad
+
+
+@pytest.fixture
+def interpreted():
+    with fastad.disable_jit():
+        yield
