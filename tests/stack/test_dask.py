@@ -159,7 +159,11 @@ def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=2, memory_limit=0, **options) as cluster:
+    # A worker that was fetching from the one that a test kills keeps trying for this long.
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "10s"}),
+        LocalCluster(n_workers=2, threads_per_worker=2, memory_limit=0, **options) as cluster,
+    ):
         yield cluster
 
 
