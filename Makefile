@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-onnx lint format bench gpu gpu-driver check-install clean
+.PHONY: demo test test-all test-onnx lint format bench gpu gpu-driver check-install clean
 # Two runs of pip in one environment would collide.
 .NOTPARALLEL:
 
@@ -11,6 +11,9 @@ demo: $(VENV)/.has-demo
 	$(BIN)/python examples/doctor_visits.py
 
 test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
 test-onnx: $(VENV)/.has-test
