@@ -18,9 +18,11 @@ import numpy as np
 
 from fastad_kernels import arithmetic
 from fastad_kernels.cpu.memory import sequence
-from fastad_kernels.expressions import Array, Expr, affine, compute, constant
+from fastad_kernels.expressions import Array, Expr, Substitution, affine, compute, constant
 from fastad_kernels.language import For, Statement, Store, written
 from fastad_kernels.vector import Vector
+
+MOST_SPELLED_OUT = 8
 
 
 @dataclass
@@ -64,7 +66,21 @@ def _groups(loop: For) -> list[dict[int, int]]:
     return [group for group, spread in spreads if 0 < spread <= loop.lanes]
 
 
+def _spelled_out(statement: Statement, outer: For) -> list[Statement]:
+    """Unroll a short loop over a stencil's directions or components, to give each its registers."""
+    if not isinstance(statement, For) or not statement.parallel:
+        return [statement]
+    start, stop, body = statement.start.known, statement.stop.known, statement.body
+    if start is None or stop is None or not 0 < stop - start <= MOST_SPELLED_OUT:
+        return [statement]
+    if not all(isinstance(x, Store) for x in body) or not _groups(replace(outer, body=body)):
+        return [statement]
+    copies = [Substitution({statement.variable: affine(k)}) for k in range(start, stop)]
+    return [store.substituted(substitute) for substitute in copies for store in body]
+
+
 def gather_overlaps(loop: For) -> Gathered:
+    loop = replace(loop, body=[x for each in loop.body for x in _spelled_out(each, loop)])
     found = Gathered(list(loop.body))
     extra: dict[int, list[Statement]] = defaultdict(list)
     for group in _groups(loop):
