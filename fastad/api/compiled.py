@@ -85,6 +85,17 @@ class Compiled(PicklesLikeFunction):
                 pass
         return dispatch.call(self._find_family(), self, args, kwargs)
 
+    def to_numba(self, *example_args: Any) -> Any:
+        """Return this as a Numba function, which `@njit` code calls with no Python in between.
+
+        It takes arguments with the examples' shapes and dtypes, and raises `ValueError` on others.
+        As in Numba, globals and closure variables are looked up once, now.
+        """
+        # Numba's typing is slow to load, and nothing else needs it.
+        from fastad.api.to_numba import to_numba
+
+        return to_numba(self, example_args)
+
     def _find_family(self) -> dispatch.Family:
         if self._family is None or self._family.is_dropped:
             self._family = dispatch.family_of(self._cache_key)

@@ -50,14 +50,19 @@ class Executable:
         self.text = frame.finish()
         self.working_bytes = storage.bytes + self._unit.largest_group_bytes
 
-    def _table(self, handlers: tuple[Handler, ...]) -> np.ndarray:
-        table = np.zeros(len(self._unit.table), np.uint64)
+    def link(self) -> tuple[int, np.ndarray, tuple[Handler, ...]]:
+        """Return the code's address, its table, and the handlers, which the table points to.
+
+        The code takes a row of addresses: the table's, then those of the inputs, the constants and
+        the outputs. It returns zero, or else leaves an exception set in Python.
+        """
+        table, handlers = np.zeros(len(self._unit.table), np.uint64), tuple(self._unit.handlers)
         for position, word in enumerate(self._unit.table):
             if isinstance(word, str):
                 table[position] = id(handlers) if word == "handlers" else support.address(word)
             else:
                 table[position : position + 1].view(word.dtype)[0] = word
-        return table
+        return native.compile_text(self.text, [NAME])[NAME], table, handlers
 
     def load(self, scalars: Collection[int] = ()) -> Callable[..., Sequence[Any]]:
         """Return a function from the inputs to fresh outputs.
@@ -65,11 +70,11 @@ class Executable:
         Array inputs must be aligned and in C order, with the kernel's dtypes and shapes. Outputs
         with no axes come back as NumPy scalars if their positions are in `scalars`.
         """
-        kernel, handlers = self.kernel, tuple(self._unit.handlers)
+        kernel, (entry, table, handlers) = self.kernel, self.link()
         run = launcher.launcher(
             support.address("launch"),
-            native.compile_text(self.text, [NAME])[NAME],
-            self._table(handlers),
+            entry,
+            table,
             [None if array.shape else array.dtype for array in kernel.inputs],
             list(kernel.constants.values()),
             [
