@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fastad.api.explanation import explain
     from fastad.api.jacobians import hessian, jacfwd, jacobian, jacrev
     from fastad.api.mapping import vmap
+    from fastad.api.sparse import sparse_hessian, sparse_jacobian
     from fastad.errors import PerformanceWarning, UnsupportedError
     from fastad_kernels.cpu.pool import get_num_threads, set_num_threads
 
@@ -53,6 +54,8 @@ __all__ = [
     "linearize",
     "primitive",
     "set_num_threads",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stop_gradient",
     "value_and_grad",
     "vjp",
@@ -68,6 +71,7 @@ _HOMES = {
     "fastad.api.explanation": "explain",
     "fastad.api.jacobians": "hessian jacfwd jacobian jacrev",
     "fastad.api.mapping": "vmap",
+    "fastad.api.sparse": "sparse_hessian sparse_jacobian",
     "fastad.errors": "PerformanceWarning UnsupportedError",
     "fastad_kernels.cpu.pool": "get_num_threads set_num_threads",
 }

@@ -60,13 +60,15 @@ def _element_count(values: Sequence[Value]) -> int:
     return count if isinstance(count, int) else int(current().examples[count])
 
 
-def _cheaper_mode(linear: Block) -> str:
-    # A user's rule may work in one mode only.
+def only_mode(linear: Block) -> str | None:
+    """A user's rule may work in one mode only."""
     primitives = {op.primitive for op in walk(linear)}
-    if PULLBACK in primitives or CALLBACK in primitives:
-        return "reverse" if PULLBACK in primitives else "forward"
+    return "reverse" if PULLBACK in primitives else "forward" if CALLBACK in primitives else None
+
+
+def _cheaper_mode(linear: Block) -> str:
     is_wide = _element_count(linear.outputs) < _element_count(linear.inputs)
-    return "reverse" if is_wide else "forward"
+    return only_mode(linear) or ("reverse" if is_wide else "forward")
 
 
 def _jacobian(

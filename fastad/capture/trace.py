@@ -219,13 +219,13 @@ class Trace:
         if value in self.scalar_paths and not value.is_float:
             self.guards.require(f"{self.scalar_paths[value]} == {int(example)}")
         else:
-            check(_same_bits(value, constant(example)), PathChanged, use)
+            check(same_bits(value, constant(example)), PathChanged, use)
         return example
 
 
-def _same_bits(x: Value, y: Value) -> Value:
+def same_bits(x: Value, y: Value) -> Value:
     if x.dtype.kind == "c":
-        return ew.bitwise_and(*(_same_bits(part(x), part(y)) for part in (real, imag)))
+        return ew.bitwise_and(*(same_bits(part(x), part(y)) for part in (real, imag)))
     same = ew.equal(x, y)
     if not x.is_float:
         return same

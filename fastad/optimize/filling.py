@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.sparse
 
 import fastad
 from fastad.optimize import traced
@@ -46,8 +45,8 @@ def with_jacobian(function: Function) -> tuple[Function, Function]:
 
 
 def with_sparse_jacobian(function: Function) -> tuple[Function, Function]:
-    value, dense = with_jacobian(function)
-    return value, lambda *args, **kwargs: scipy.sparse.csr_array(dense(*args, **kwargs))
+    sparse = fastad.sparse_jacobian(traced.Form(traced.flat, function))
+    return compiled(traced.value, function), Remembered(sparse)
 
 
 def exact_or_plain(

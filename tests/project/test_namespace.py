@@ -8,7 +8,7 @@ import sys
 import fastad
 
 TRANSFORMS = {"jit", "grad", "value_and_grad", "jvp", "vjp", "linearize", "vmap", "stop_gradient"}
-MATRICES = {"jacfwd", "jacrev", "jacobian", "hessian", "hvp"}
+MATRICES = {"jacfwd", "jacrev", "jacobian", "hessian", "hvp", "sparse_jacobian", "sparse_hessian"}
 RULES = {"custom_jvp", "custom_vjp", "primitive", "checkpoint"}
 TOOLS = {"check_grads", "explain", "disable_jit", "cache_info", "clear_cache"}
 THREADS = {"set_num_threads", "get_num_threads"}
