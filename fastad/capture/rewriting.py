@@ -27,6 +27,7 @@ from fastad.capture.flow.expressions import Expressions
 from fastad.capture.flow.leftovers import check_leftovers
 from fastad.capture.flow.nodes import HOOKS, MARKER, PREFIX, hook
 from fastad.capture.flow.statements import can_move_code, lower_function
+from fastad_kernels import locks
 
 # Lets tests run the whole front end without source.
 use_source = True
@@ -104,7 +105,7 @@ class _Rewriter(ast.NodeTransformer):
 @functools.lru_cache(maxsize=64)
 def _parse(source: str) -> list[ast.stmt]:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with locks.SOURCE, warnings.catch_warnings(action="ignore"):
             return ast.parse(source).body
     except (SyntaxError, ValueError):
         return []
@@ -119,7 +120,7 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 def _compile(statements: list[ast.stmt], file: str) -> list[CodeType]:
     module = ast.fix_missing_locations(ast.Module(statements, []))
-    with warnings.catch_warnings(action="ignore"):
+    with locks.SOURCE, warnings.catch_warnings(action="ignore"):
         code = _renamed(compile(module, file, "exec", dont_inherit=True), "", "")
     written = (x for x in nested(code) if not is_part(x) and x.co_name not in _COMPREHENSIONS)
     return sorted(written, key=lambda x: (x.co_firstlineno, x.co_name))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fastad.errors import unsupported
+from fastad_kernels import locks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,10 +57,12 @@ DEFERRED: dict[str, list[str]] = {}
 
 def load_deferred(everything: bool = False) -> None:
     """Register replacements for the libraries that the user has imported, or for all."""
-    for library in [name for name in DEFERRED if everything or name in sys.modules]:
-        for module in DEFERRED.get(library, ()):
-            importlib.import_module(module)
-        DEFERRED.pop(library, None)
+    for library in [name for name in list(DEFERRED) if everything or name in sys.modules]:
+        # A child that is forked in the middle of an import would wait for it for ever.
+        with locks.COMPILER:
+            for module in DEFERRED.get(library, ()):
+                importlib.import_module(module)
+            DEFERRED.pop(library, None)
 
 
 def replacement_for(function: Any) -> Callable[..., Any] | None:

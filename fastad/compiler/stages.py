@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -39,13 +38,16 @@ class Stage:
     uses: list[Use]
     after: list[Stage] = field(default_factory=list)
     is_opaque: bool = False
+    _modes: dict[Array, str] | None = field(default=None, init=False, repr=False)
 
-    @functools.cached_property
+    # In Python 3.11 a `cached_property` holds a lock, which a forked child could inherit.
+    @property
     def modes(self) -> dict[Array, str]:
-        modes: dict[Array, str] = {}
-        for array, _, mode in self.uses:
-            modes[array] = mode if modes.get(array, mode) == mode else WRITE
-        return modes
+        if self._modes is None:
+            self._modes = {}
+            for array, _, mode in self.uses:
+                self._modes[array] = mode if self._modes.get(array, mode) == mode else WRITE
+        return self._modes
 
 
 class Stages:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastad_kernels import arithmetic
+from fastad_kernels import arithmetic, locks
 
 INDEX = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
@@ -48,7 +48,8 @@ def _intern(kind: type[_Node], *arguments: Any) -> _Node:
     key = (kind, *arguments)
     node = _interned.get(key)
     if node is None:
-        node = _interned[key] = kind(*arguments)
+        with locks.TABLES:
+            node = _interned.setdefault(key, kind(*arguments))
     return node
 
 

@@ -185,7 +185,7 @@ def launcher(
 ) -> Callable[..., tuple]:
     """Return a kernel as a function. An input is a scalar of some dtype, or else an array.
 
-    Nothing is checked about the arrays. `kept` lives as long as the function does.
+    Nothing is checked about the arrays. `kernel` and `kept` live as long as the function does.
     """
     shapes = [np.array(result.shape, np.int64) for result in results]
     count = len(inputs) + len(constants) + len(results)
@@ -197,4 +197,4 @@ def launcher(
         words += [_CONSTANT, 0, 0, array.ctypes.data]
     for (dtype, _, is_scalar), shape in zip(results, shapes, strict=True):
         words += [_SCALAR if is_scalar else _ARRAY, id(dtype), len(shape), shape.ctypes.data]
-    return _builtin(address, words, kept, table, *inputs, *constants, *results, *shapes)
+    return _builtin(address, words, kernel, kept, table, *inputs, *constants, *results, *shapes)

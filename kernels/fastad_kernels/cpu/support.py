@@ -14,7 +14,7 @@ _STATES = {"pool": pool.state_address, "workspace": workspace.state_address}
 
 
 @functools.cache
-def functions() -> dict[str, int]:
+def functions() -> dict[str, native.Address]:
     module = ir.Module()
     names = [name for part in (launcher, pool, workspace) for name in part.write(module)]
     return native.compile_text(str(module), names, is_kernel=False, level=0)
