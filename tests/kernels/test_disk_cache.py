@@ -61,13 +61,13 @@ def test_code_for_another_processor_is_ignored(tmp_path):
 def test_only_a_whole_entry_is_loaded(folder, damage):
     disk_cache.store("key", b"contents")
     assert disk_cache.load("key") == b"contents"
-    (folder / "key").write_bytes(damage((folder / "key").read_bytes()))
+    (folder / "key.fastad").write_bytes(damage((folder / "key.fastad").read_bytes()))
     assert disk_cache.load("key") is None
 
 
 def test_an_entry_under_another_name_is_not_loaded(folder):
     disk_cache.store("key", b"contents")
-    (folder / "key").rename(folder / "other")
+    (folder / "key.fastad").rename(folder / "other.fastad")
     assert disk_cache.load("other") is None
 
 
@@ -88,7 +88,7 @@ def test_a_failed_write_leaves_nothing(folder, monkeypatch):
 
 
 @on_posix
-@pytest.mark.parametrize("name", ["", "key"])
+@pytest.mark.parametrize("name", ["", "key.fastad"])
 def test_what_others_could_have_written_is_not_loaded(folder, name):
     disk_cache.store("key", b"contents")
     assert not (folder / name).stat().st_mode & 0o077
@@ -100,7 +100,44 @@ def test_the_size_is_capped_by_dropping_what_was_used_longest_ago(folder, monkey
     monkeypatch.setattr(disk_cache, "LARGEST_BYTES", 20_000)
     for k in range(60):
         disk_cache.store(f"key{k}", bytes(1000))
-        os.utime(folder / f"key{k}", (k, k))
+        os.utime(folder / f"key{k}.fastad", (k, k))
         assert disk_cache.load("key0") is not None
         assert sum(entry.stat().st_size for entry in folder.iterdir()) <= 20_000
     assert disk_cache.load("key1") is None and disk_cache.load("key58") is not None
+
+
+@on_posix
+@pytest.mark.parametrize(("mode", "is_used"), [(0o777, False), (0o1777, True), (0o755, True)])
+def test_a_cache_whose_contents_anyone_could_replace_is_not_used(folder, mode, is_used):
+    disk_cache.store("key", b"contents")
+    assert not folder.parent.stat().st_mode & 0o077
+    folder.parent.chmod(mode)
+    disk_cache.store("other", b"contents")
+    assert (disk_cache.load("key") is not None) == is_used
+    assert len(list(folder.iterdir())) == 1 + is_used
+
+
+@on_posix
+def test_another_users_folder_is_not_used(folder, monkeypatch):
+    disk_cache.store("key", b"contents")
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    assert disk_cache.load("key") is None
+
+
+@on_posix
+def test_a_link_does_not_lead_the_cache_to_another_folder(folder, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir(0o700)
+    folder.parent.mkdir(0o700)
+    folder.symlink_to(elsewhere)
+    disk_cache.store("key", b"contents")
+    assert list(elsewhere.iterdir()) == []
+
+
+def test_only_the_caches_own_files_are_ever_removed(folder, monkeypatch):
+    monkeypatch.setattr(disk_cache, "LARGEST_BYTES", 2000)
+    folder.mkdir(0o700, parents=True)
+    for name in ("thesis.py", "thesis.draft", f"key.lost{disk_cache.DRAFT}"):
+        (folder / name).write_bytes(bytes(5000 if "thesis" in name else 1))
+        os.utime(folder / name, (0, 0))
+    disk_cache.store("key", b"contents")
+    assert sorted(x.name for x in folder.iterdir()) == ["key.fastad", "thesis.draft", "thesis.py"]
