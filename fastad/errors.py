@@ -6,6 +6,7 @@ import os
 import sys
 import sysconfig
 import threading
+import warnings
 from types import FrameType
 from typing import NamedTuple
 
@@ -70,6 +71,14 @@ def user_location() -> Location:
             return Location(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
     return NOWHERE
+
+
+def warn_of_speed(message: str) -> None:
+    """Issue a `PerformanceWarning` from the user's call."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and not is_user_file(frame.f_code.co_filename):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PerformanceWarning, stacklevel=level)
 
 
 class _Refusals(threading.local):

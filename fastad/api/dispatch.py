@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-import threading
-import warnings
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,21 +14,24 @@ import numpy as np
 
 import fastad.library  # noqa: F401  (fills the replacement table)
 from fastad.api.interference import watching_inputs
+from fastad.capture import limits
 from fastad.capture.entry import Captured, capture
 from fastad.capture.guards import MISFIT
-from fastad.capture.runs import Journal, Run, closing_contexts, running
+from fastad.capture.recovery import recovering, with_room_to_recurse
+from fastad.capture.runs import Journal, Run, may_change_path, running
 from fastad.compiler import pipeline
-from fastad.errors import LoopChanged, PathChanged, PerformanceWarning, UnsupportedError
+from fastad.errors import LoopChanged, PathChanged, UnsupportedError, user_location, warn_of_speed
 from fastad.ir.interpreter import interpret, interpreting
+from fastad_kernels import locks
 from fastad_kernels.cpu import native, support
 from fastad_kernels.cuda import cupy_device, transfers
 
-TRACES_PER_FUNCTION = 64
-FUNCTIONS = 2048
+TRACES_PER_FUNCTION = 256
+# This many functions keep their traces even if no compiled function holds them, as `grad(f)(x)`.
+RECENT_FUNCTIONS = 256
 # A function that has been traced this often for the sake of its values draws a warning.
 RETRACES_BEFORE_WARNING = 48
 
-_lock = threading.RLock()
 _FIRST = operator.itemgetter(0)
 
 
@@ -45,6 +47,8 @@ class Entry:
         self.native: Callable[..., Sequence[np.ndarray]] | None = None
         # The short route, for a compiled trace that needs nothing but its arrays.
         self.shortcut: Callable[[Any, tuple, dict], Any] = _never
+        self.kept_shortcut = self.shortcut
+        self.records_calls = captured.needs_objects and may_change_path(captured.program)
         self.gpu = None
         if captured.device == "cuda":
             # Most processes never need the GPU's compiler, so they do not load it.
@@ -58,14 +62,16 @@ class Entry:
         if not captured.needs_objects:
             finish: Any = lambda outputs: build(outputs, {})
             finish = _FIRST if captured.is_single else None if captured.is_flat else finish
-            self.shortcut = captured.conditions.shortcut(native, finish)
+            self.shortcut = self.kept_shortcut = captured.conditions.shortcut(native, finish)
         self.native = native
 
     def run(self, arrays: tuple, objects: tuple, journal: Journal, interpreted: bool) -> Any:
         captured = self.captured
-        run = Run(dict(zip(captured.slots, objects, strict=True)), journal)
+        run = Run(dict(zip(captured.slots, objects, strict=True)), journal, self.records_calls)
         if not interpreted and self.native is None:
-            self._compile()
+            with locks.COMPILER:
+                if self.native is None:
+                    with_room_to_recurse(self._compile)
         with running(run):
             if interpreted or self.native is None:
                 outputs: Sequence[np.ndarray] = (
@@ -84,16 +90,33 @@ class Family:
 
     entries: list[Entry] = field(default_factory=list)
     history: dict[tuple, Any] = field(default_factory=dict)
+    # The traces made for the sake of a value, and the latest calls that each took a new path.
     retraces: int = 0
+    new_paths: int = 0
+    evictions: int = 0
     is_dropped: bool = False
 
     def put_first(self, entry: Entry) -> None:
-        with _lock:
+        with locks.TABLES:
             others = [other for other in self.entries if other is not entry]
             self.entries[:] = [entry, *others[: TRACES_PER_FUNCTION - 1]]
 
+    def add(self, entry: Entry) -> None:
+        self.evictions += len(self.entries) >= TRACES_PER_FUNCTION
+        self.put_first(entry)
+        if self.evictions == TRACES_PER_FUNCTION:
+            # Much of it may be about objects that are gone, and what matters is soon learnt again.
+            self.history, self.evictions = {}, 0
+            if self.retraces < RETRACES_BEFORE_WARNING:
+                warn_of_speed(
+                    f"this function has been traced hundreds of times, and keeps only its last "
+                    f"{TRACES_PER_FUNCTION} traces\n{user_location()}\n"
+                    "Each new shape, dtype, string or list length costs one. Pad the arrays to a "
+                    "few sizes, or join them and pass an array of group numbers."
+                )
+
     def remove(self, entry: Entry) -> None:
-        with _lock:
+        with locks.TABLES:
             self.entries[:] = [other for other in self.entries if other is not entry]
 
     def drop(self) -> None:
@@ -101,16 +124,20 @@ class Family:
         self.entries.clear()
 
 
-_families: OrderedDict[Any, Family] = OrderedDict()
+# By the hash of a key, which could itself keep the family alive. Guards tell the functions apart.
+_families: weakref.WeakValueDictionary[int, Family] = weakref.WeakValueDictionary()
+_recent: OrderedDict[int, Family] = OrderedDict()
 _trace_count = 0
 
 
 def family_of(key: Any) -> Family:
-    with _lock:
-        family = _families.pop(key, None) or Family()
-        _families[key] = family
-        if len(_families) > FUNCTIONS:
-            _families.popitem(last=False)[1].drop()
+    number = hash(key)
+    with locks.TABLES:
+        if (family := _recent.pop(number, None)) is None:
+            family = _families.setdefault(number, Family())
+        _recent[number] = family
+        while len(_recent) > RECENT_FUNCTIONS:
+            _recent.popitem(last=False)
     return family
 
 
@@ -118,13 +145,16 @@ def trace_call(
     family: Family, function: Any, args: tuple, kwargs: dict, journal: Journal
 ) -> tuple[Captured, tuple[tuple, tuple]]:
     global _trace_count
-    with _lock:
+    with locks.TABLES:
         _trace_count += 1
-    return capture(function, args, kwargs, family.history, journal)
+    return recovering(capture, function, args, kwargs, family.history, journal)
 
 
-@closing_contexts()
 def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
+    return recovering(_call, family, function, args, kwargs)
+
+
+def _call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
     journal: Journal = {}
     interpreted = interpreting.get()
     change: str | None = None
@@ -146,24 +176,38 @@ def call(family: Family, function: Any, args: tuple, kwargs: dict) -> Any:
                 change = str(error)
                 continue
             family.put_first(entry)
+            family.new_paths, entry.shortcut = 0, entry.kept_shortcut
             return result
 
+    if change and family.new_paths >= limits.NEW_PATHS:
+        raise limits.too_many_paths(change)
     while True:
         captured, found = trace_call(family, function, args, kwargs, journal)
         entry = Entry(captured)
-        family.put_first(entry)
+        family.add(entry)
         if change or captured.specialised_at:
             _count_retrace(family, change or f"a size or a key\n{captured.specialised_at}")
         # A branch may hang on a rounding error, and NumPy's rounding chose this trace.
         for is_interpreted in [True] if interpreted else [False, True]:
             try:
-                return run(entry, found, is_interpreted)
+                result = run(entry, found, is_interpreted)
             except LoopChanged:
                 family.remove(entry)
                 break
             except PathChanged as error:
                 if is_interpreted:
                     raise error.__cause__ or _paths_differ(error) from None
+            else:
+                if change:
+                    _count_new_path(family)
+                return result
+
+
+def _count_new_path(family: Family) -> None:
+    """A shortcut counts nothing, so the next call that a trace fits must come the long way."""
+    family.new_paths += 1
+    for entry in family.entries:
+        entry.shortcut = _never
 
 
 def _paths_differ(error: PathChanged) -> UnsupportedError:
@@ -176,12 +220,10 @@ def _paths_differ(error: PathChanged) -> UnsupportedError:
 def _count_retrace(family: Family, reason: str) -> None:
     family.retraces += 1
     if family.retraces == RETRACES_BEFORE_WARNING:
-        warnings.warn(
+        warn_of_speed(
             f"this function has been traced {family.retraces} times, because Python needs a "
             f"value that keeps changing, last for {reason}\n"
-            "Choosing with np.where instead of `if` lets one trace serve every call.",
-            PerformanceWarning,
-            stacklevel=5,
+            "Choosing with np.where instead of `if` lets one trace serve every call."
         )
 
 
@@ -211,11 +253,12 @@ def cache_info() -> CacheInfo:
 def clear_cache() -> None:
     """Forget every trace, free idle working memory and reset the counts. The disk cache stays."""
     global _trace_count
-    with _lock:
-        for family in _families.values():
-            family.drop()
+    with locks.TABLES:
+        families, _trace_count = list(_families.values()), 0
         _families.clear()
-        _trace_count = 0
+        _recent.clear()
+    for family in families:
+        family.drop()
     native.reset_counts()
     support.free_workspaces()
     cupy_device.release_finished()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import traceback
 from collections.abc import Iterator
@@ -13,9 +14,10 @@ import numpy as np
 
 import fastad.capture.dispatch
 import fastad.capture.introspection  # noqa: F401  (both fill the table's own entries)
-from fastad.capture import devices, guards, inputs, trees
+from fastad.capture import devices, guards, inputs, limits, trees
 from fastad.capture.callbacks import run_delayed_callbacks
 from fastad.capture.lifting import lift, lift_items
+from fastad.capture.recovery import with_room_to_recurse
 from fastad.capture.runs import Journal, Run, running
 from fastad.capture.sites import Restart
 from fastad.capture.templates import Builder, Template
@@ -30,6 +32,7 @@ from fastad.errors import (
     user_location,
 )
 from fastad.ir import Block, at, building
+from fastad.ir.builder import within
 
 # How Python complains when code that was not rewritten counts the items of a loop's list.
 _LIST_ERRORS = re.compile(r"\bEdge\b|values to unpack|(list|tuple) index out|positional argument")
@@ -69,12 +72,23 @@ def capture(
     function: Any, args: tuple, kwargs: dict[str, Any], history: dict, journal: Journal
 ) -> tuple[Captured, tuple[tuple, tuple]]:
     """Trace a call. Also return what the guard would give for it."""
+    try:
+        return with_room_to_recurse(_settle, function, args, kwargs, history, journal)
+    except limits.Exceeded as error:
+        raise error.refusal from None
+
+
+def _settle(
+    function: Any, args: tuple, kwargs: dict[str, Any], history: dict, journal: Journal
+) -> tuple[Captured, tuple[tuple, tuple]]:
+    """Trace again and again, until no part of the function asks to be traced another way."""
     defers_text = True
     while True:
         trace = Trace(history)
         trace.defers_text = defers_text
         try:
-            captured = _capture(trace, function, args, kwargs, journal)
+            attempt = functools.partial(_capture, trace, function, args, kwargs, journal)
+            captured = within(trace.budget, attempt)
         except Restart:
             continue
         except Exception as error:
@@ -97,7 +111,7 @@ def capture(
 
 
 def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Journal) -> Captured:
-    run = Run(trace.objects, journal)
+    run = Run(trace.objects, journal, records=True, is_tracing=True)
     # A transform copies operations, and each copy replays the calls that the original made.
     trace.examples.before_each = run.counts.clear
     with tracing(trace), building(trace.program), at(None), running(run), _reporting(trace):
@@ -158,6 +172,8 @@ def _reporting(trace: Trace) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if trace.accident is not None and trace.accident is not error:
+            raise trace.accident from None
         # NumPy and users' handlers can hide a refusal inside an error of their own.
         if made and made[0] is not error:
             raise made[0] from None
@@ -168,6 +184,8 @@ def _reporting(trace: Trace) -> Iterator[None]:
             _add_line(error)
         raise
     else:
+        if trace.accident is not None:
+            raise trace.accident
         if made:
             raise made[0]
         if (failure := trace.examples.failure) is not None:

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastad.capture import limits
 from fastad_kernels.cpu import launcher, support
 
 
@@ -60,10 +61,15 @@ class Guards:
             self.namespace[name] = value
         return self._names[id(value)]
 
+    def _add(self, line: str) -> None:
+        self.lines[line] = None
+        if len(self.lines) > limits.GUARD_STEPS:
+            raise limits.too_many_inputs()
+
     def fetch(self, expression: str, key: tuple) -> Path:
         if expression not in self._paths:
             self._paths[expression] = Path(f"v{len(self._paths)}", key)
-            self.lines[f"{self._paths[expression]} = {expression}"] = None
+            self._add(f"{self._paths[expression]} = {expression}")
         return self._paths[expression]
 
     def attribute(self, owner: Path, name: str) -> Path:
@@ -80,7 +86,7 @@ class Guards:
         return Path(self.constant(value), (id(value),))
 
     def require(self, condition: str) -> None:
-        self.lines[f"if not ({condition}): return misfit"] = None
+        self._add(f"if not ({condition}): return misfit")
 
     def require_layout(self, path: Path, array: np.ndarray, aligned: bool) -> None:
         layout = type(array), array.dtype, array.shape, array.strides

@@ -25,6 +25,10 @@ def catching(*handlers: Any) -> Iterator[None]:
     tries.append(handlers)
     try:
         yield
+    except (KeyboardInterrupt, MemoryError, RecursionError) as error:
+        if active.trace is not None:
+            active.trace.accident = active.trace.accident or error
+        raise
     finally:
         enclosing.pop()
         tries.pop()

@@ -16,7 +16,8 @@ from fastad.capture import forms
 from fastad.capture.templates import Template
 from fastad.capture.trace import current, tracing
 from fastad.errors import PathChanged, unsupported, user_location
-from fastad.ir import at
+from fastad.ir import Block, at, walk
+from fastad.primitives.effects import CALLBACK, CHECK
 
 
 class Outcome(NamedTuple):
@@ -33,10 +34,13 @@ Journal = dict[tuple, Outcome]
 
 
 class Run:
-    """One attempt to run a trace."""
+    """One attempt to run a trace. It `records` its calls if another attempt may follow."""
 
-    def __init__(self, objects: dict[int, Any], journal: Journal) -> None:
+    def __init__(
+        self, objects: dict[int, Any], journal: Journal, records: bool, is_tracing: bool = False
+    ) -> None:
         self.objects, self.journal = objects, journal
+        self.records, self.is_tracing = records, is_tracing
         self.counts: Counter[tuple] = Counter()
 
 
@@ -46,46 +50,33 @@ class _Running(threading.local):
         self.contexts: list[Any] = []
 
 
-_running = _Running()
+this_thread = _Running()
 
 
 def current_run() -> Run:
-    assert _running.run is not None, "a callback was reached outside any run"
-    return _running.run
+    assert this_thread.run is not None, "a callback was reached outside any run"
+    return this_thread.run
 
 
 @contextmanager
 def running(run: Run) -> Iterator[None]:
-    previous, _running.run = _running.run, run
+    previous, this_thread.run = this_thread.run, run
     try:
         yield
     finally:
-        _running.run = previous
+        this_thread.run = previous
 
 
 def enter_context(manager: Any) -> Any:
     result = type(manager).__enter__(manager)
-    _running.contexts.append(manager)
+    this_thread.contexts.append(manager)
     return result
 
 
 def exit_context(manager: Any) -> None:
-    contexts = _running.contexts
+    contexts = this_thread.contexts
     del contexts[max(k for k, each in enumerate(contexts) if each is manager)]
     type(manager).__exit__(manager, None, None, None)
-
-
-@contextmanager
-def closing_contexts() -> Iterator[None]:
-    """Leave each `with` that a program was inside when it failed, so that no lock stays held."""
-    depth = len(_running.contexts)
-    try:
-        yield
-    except BaseException as error:
-        while len(_running.contexts) > depth:
-            manager = _running.contexts.pop()
-            type(manager).__exit__(manager, type(error), error, error.__traceback__)
-        raise
 
 
 def _all_same(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> bool:
@@ -103,7 +94,7 @@ class PythonCall:
         self.location = user_location()
         self.key = self._next_key()
         # A rule may run any number of times, and a pure call may be folded in another trace.
-        self.replays_by_value = pure or current().scope.speculative
+        self.is_pure, self.replays_by_value = pure, pure or current().scope.speculative
         self.form: tuple | None = None
         # Only a call that is also made while tracing can show which arguments it writes to.
         self.may_write = False
@@ -138,8 +129,12 @@ class PythonCall:
         copies = [np.array(array, order="C") for array in arrays]
         result = self._call(copies, {own: run.objects[slot] for own, slot in self.reads.items()})
         changed = {k: x for k, x in enumerate(copies) if x.tobytes() != arrays[k].tobytes()}
-        run.journal[key] = Outcome(result, copies, changed)
-        return run.journal[key]
+        outcome = Outcome(result, copies, changed)
+        # A loop may make a great many calls, so no more is kept than a replay needs.
+        if run.is_tracing or (run.records and not self.is_pure):
+            needs_arrays = self.may_write or self.replays_by_value
+            run.journal[key] = outcome if needs_arrays else outcome._replace(arrays=[])
+        return outcome
 
     def _call(self, arrays: list[np.ndarray], objects: dict[int, Any]) -> Any:
         function, args, kwargs = call = self.build(arrays, objects)
@@ -205,3 +200,14 @@ class PythonCall:
             raise PathChanged(f"the form of the result of {self.name}\n{self.location}") from cause
         run.objects.update(zip(self.slots, objects, strict=True))
         return results
+
+
+def may_change_path(program: Block) -> bool:
+    """Whether a run may find, part of the way through, that it needs another trace."""
+    for op in walk(program):
+        if op.primitive is CHECK and issubclass(op.params["failure"].error, PathChanged):
+            return True
+        # A result's form can change if tracing had to learn it, as it does what a call writes to.
+        if op.primitive is CALLBACK and getattr(op.params["callback"], "may_write", True):
+            return True
+    return False

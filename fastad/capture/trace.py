@@ -14,6 +14,7 @@ import numpy as np
 
 from fastad.capture.examples import Examples
 from fastad.capture.guards import Guards, Path
+from fastad.capture.limits import Budget
 from fastad.capture.sites import Restart, Site, WrongGuess
 from fastad.errors import Location, LoopChanged, PathChanged, unsupported, user_location
 from fastad.ir import ArrayType, Block, Extent, Op, Value, bind_all, building, constant
@@ -54,6 +55,7 @@ class Trace:
         self.program = Block()
         self.scopes = [Scope(self.program)]
         self.guards = Guards()
+        self.budget = Budget()
         self.examples = Examples(self.run_delayed_callbacks)
         self.examples.blocks.append(self.program)
         # Shared by all traces of the function: the last value seen on each path to a number, and
@@ -103,6 +105,8 @@ class Trace:
         # How often an int on one path and a float on another have become a float.
         self.mixed_types = 0
         self.must_restart = False
+        # What befell the tracing itself inside a `try`, whose handler must not become the program.
+        self.accident: BaseException | None = None
         # Checks for the end of the trace, which a discarded pass over a region takes back.
         self.watches: list[Callable[[], Any]] = []
         self.open_lists: list[OpenRun] = []

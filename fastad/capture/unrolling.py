@@ -1,14 +1,42 @@
-"""Warning of a trace that unrolling has made slow to compile."""
+"""Warning of a trace that unrolling has made slow to compile, and refusing to unroll for ever."""
 
-import warnings
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from types import CodeType
+from typing import TypeVar
 
-from fastad.capture.trace import Trace
-from fastad.errors import PerformanceWarning
+from fastad.capture import limits
+from fastad.capture.sites import Site
+from fastad.capture.trace import Trace, current
+from fastad.errors import warn_of_speed
 from fastad.ir import walk
+
+T = TypeVar("T")
 
 # Unrolling one loop to this many operations makes compiling slow enough for a warning.
 SLOW_OPERATIONS = 5_000
+# A loop with no more iterations than this is not to blame for their size.
+FEW_ITERATIONS = 100
+
+
+def within_limit(steps: Iterable[T], count: int, site: Site, reason: str) -> Iterator[T]:
+    """Yield the iterations of a loop that is being unrolled, until they have made too much.
+
+    If it has `count` of them and no early way out, it is refused as soon as it is far too long.
+    """
+    budget, most = current().budget, limits.UNROLLED_OPERATIONS
+    start, count = budget.own, 0 if _may_leave(site.code) else count
+    for number, step in enumerate(steps):
+        made = budget.own - start
+        is_hopeless = made > most // 50 and made * count > 4 * most * number
+        if number >= FEW_ITERATIONS and (made > most or is_hopeless):
+            raise limits.too_long(site.location, reason)
+        yield step
+
+
+def _may_leave(code: CodeType) -> bool:
+    inner = any(_may_leave(x) for x in code.co_consts if isinstance(x, CodeType))
+    return inner or not {"jumping", "returning", "stop_if"}.isdisjoint(code.co_names)
 
 
 def _complaints(trace: Trace) -> list[str]:
@@ -34,4 +62,4 @@ def _complaints(trace: Trace) -> list[str]:
 
 def warn_of_unrolling(trace: Trace) -> None:
     for complaint in _complaints(trace):
-        warnings.warn(complaint, PerformanceWarning, stacklevel=6)
+        warn_of_speed(complaint)

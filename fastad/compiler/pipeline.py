@@ -21,6 +21,7 @@ from fastad.compiler.plain_types import has_unusual_types, restate
 from fastad.compiler.simplify import simplify, strip
 from fastad.compiler.stored_types import as_stored, from_stored
 from fastad.ir import Block, Value
+from fastad.ir.builder import within
 from fastad.ir.types import is_half, is_static, static
 from fastad_kernels.cpu.native import vector_bytes
 from fastad_kernels.cpu.runtime import Executable
@@ -101,7 +102,8 @@ def compile_program(
     scalars: Collection[int] = (),
 ) -> Callable[..., Sequence[np.ndarray]]:
     """Outputs with no axes come back as NumPy scalars if their positions are in `scalars`."""
-    executable = prepare(fuse(program, options).kernel, options)
+    # A trace may need a compile, whose copies of the program are no part of its size.
+    executable = within(None, lambda: prepare(fuse(program, options).kernel, options))
     inputs, outputs = ([x.dtype for x in values] for values in (program.inputs, program.outputs))
     if not any(dtype.kind == "c" or is_half(dtype) for dtype in inputs + outputs):
         return executable.load(scalars)

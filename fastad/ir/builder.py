@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,10 +14,18 @@ from fastad.errors import Location, user_location
 from fastad.ir.nodes import CONSTANT, Block, Op, Primitive, Value, constant_of, map_values
 from fastad.ir.types import ArrayType, Extent, Type
 
+T = TypeVar("T")
+
+
+class Budget(Protocol):
+    def spend(self, location: Location, is_own: bool) -> None:
+        """Count an operation, and raise if it is one too many. A copy is not the user's own."""
+
 
 class _Cursor(threading.local):
     block: Block | None = None
     location: Location | None = None
+    budget: Budget | None = None
 
 
 _cursor = _Cursor()
@@ -48,6 +56,15 @@ class at:
         _cursor.location = self.previous
 
 
+def within(budget: Budget | None, work: Callable[[], T]) -> T:
+    """Call a function, and charge the operations that it creates to a budget."""
+    previous, _cursor.budget = _cursor.budget, budget
+    try:
+        return work()
+    finally:
+        _cursor.budget = previous
+
+
 def current_location() -> Location:
     return _cursor.location or user_location()
 
@@ -64,6 +81,8 @@ def bind_all(primitive: Primitive, *operands: Value, **params: Any) -> list[Valu
     op = Op(primitive, operands, params, current_location())
     results = [Value(t, op) for t in (types if isinstance(types, list) else [types])]
     op.results = tuple(results)
+    if _cursor.budget is not None:
+        _cursor.budget.spend(op.location, _cursor.location is None)
     emit(op)
     return results
 

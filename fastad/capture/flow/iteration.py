@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from fastad.capture.flow.rows import Rows, has_rows, rows_of
 from fastad.capture.sites import Site
 from fastad.capture.trace import active, current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.capture.unrolling import SLOW_OPERATIONS
+from fastad.capture.unrolling import SLOW_OPERATIONS, within_limit
 from fastad.ir import Block, walk
 from fastad.primitives import elementwise
 
@@ -49,14 +50,20 @@ def _unrolled(steps: Iterable[Thunk], body: Body, dead: Sequence[str], is_short:
 
 
 def _slowly(
-    steps: Iterable[Thunk], body: Body, dead: Sequence[str], is_short: bool, why: str
+    steps: Iterable[Thunk],
+    body: Body,
+    dead: Sequence[str],
+    is_short: bool,
+    why: str,
+    count: int = 0,
 ) -> Jump:
     trace = current()
     ops, start = trace.scope.block.ops, len(trace.scope.block.ops)
-    jump = _unrolled(steps, body, dead, is_short)
+    site = Site.of(body, is_loop=True)
+    why = trace.history.get(site, why)
+    jump = _unrolled(within_limit(steps, count, site, why), body, dead, is_short)
     if sum(1 for _ in walk(Block([], ops[start:]))) > SLOW_OPERATIONS:
-        site = Site.of(body, is_loop=True)
-        trace.slow_loops[site] = trace.history.get(site, why)
+        trace.slow_loops[site] = why
     return jump
 
 
@@ -72,7 +79,9 @@ def for_each(iterable: Any, body: Body, dead: Sequence[str] = ()) -> Jump:
         items = plain_items(iterable)
         is_short = type(items) in (list, tuple, range) and len(items) <= MOST_COPIES
         why = "it is not over a range, an array or a list of numbers"
-        return _slowly(_steps(body, items), body, dead, is_short, why)
+        iterator = iter(items)
+        count = operator.length_hint(iterator) if type(iterator).__module__ == "builtins" else 0
+        return _slowly(_steps(body, iterator), body, dead, is_short, why, count)
     return _over_rows(site, rows_of(iterable), body, dead, MOST_PEELED)
 
 
