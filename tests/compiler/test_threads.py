@@ -206,11 +206,14 @@ def test_a_forked_child_starts_threads_of_its_own(threads):
 
 
 COUNTING = """
-import os, numpy as np, fastad
-f, before = fastad.jit(lambda x: np.sum(np.exp(x))), len(os.listdir("/proc/self/task"))
+import os, threading, numpy as np, fastad
+helpers, start = set(), threading.Thread.start
+# The threads that compile have ended, but the system may list them for a moment longer.
+threading.Thread.start = lambda thread: (start(thread), helpers.add(str(thread.native_id)))
+f, before = fastad.jit(lambda x: np.sum(np.exp(x))), set(os.listdir("/proc/self/task"))
 for size in (1000, 2_000_000):
     f(np.zeros(size))
-    print(len(os.listdir("/proc/self/task")) - before)
+    print(len(set(os.listdir("/proc/self/task")) - before - helpers))
 """
 
 
