@@ -1,5 +1,8 @@
+import gc
 import os
 import tempfile
+import zlib
+from collections import Counter
 
 import pytest
 
@@ -13,6 +16,33 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
         os.environ["FASTAD_CACHE_DIR"] = folder.name
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test marked `sampled(n)`, all but every nth case are slow."""
+    seen = Counter()
+    for item in items:
+        if marker := item.get_closest_marker("sampled"):
+            if seen[item.function] % marker.args[0]:
+                item.add_marker("slow")
+            seen[item.function] += 1
+
+
+def pytest_collection_finish():
+    # Tracing makes many objects, and each full collection would walk all that was imported.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def _sample_compiles(request, monkeypatch):
+    """Without the slow tests, `oracle.check` compiles in one test of four."""
+    if (
+        "not slow" in request.config.option.markexpr
+        and zlib.crc32(request.node.nodeid.encode()) % 4
+    ):
+        monkeypatch.setattr("oracle.COMPILES", False)
 
 
 @pytest.fixture

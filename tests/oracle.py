@@ -6,6 +6,8 @@ import numpy as np
 
 import fastad
 
+COMPILES = True
+
 
 def leaves(tree):
     if isinstance(tree, dict):
@@ -112,6 +114,8 @@ def check(f, *args):
         _assert_near(np.vdot(pulled, direction), np.vdot(tangent, weights))
         _assert_near(curvature, slope(gradient, x, direction))
         assert_same(mapped, np.stack([flat(row) for row in nearby]))
+    if not COMPILES:
+        return
     for got, wanted in zip(fastad.jit(everything)(x), interpreted, strict=True):
         scale = max(np.abs(wanted).max(initial=0), 1)
         np.testing.assert_allclose(got, wanted, rtol=1e-11, atol=1e-12 * scale)

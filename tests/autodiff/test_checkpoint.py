@@ -284,6 +284,7 @@ def derivatives(f, x):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sampled(2)
 def test_derivatives_are_unchanged(case):
     with fastad.disable_jit():
         expected = derivatives(lambda x: case(unchanged, x), X)

@@ -26,6 +26,7 @@ def assert_compiles_faithfully(program, arguments, options):
 
 
 @pytest.mark.parametrize("seed", range(48))
+@pytest.mark.sampled(5)
 def test_values_and_gradients_at_each_vector_width(seed, request):
     if seed % 4 < 2:
         request.getfixturevalue("tiny_chunks")
@@ -37,6 +38,7 @@ def test_values_and_gradients_at_each_vector_width(seed, request):
 
 @pytest.mark.parametrize("switch", SWITCHES)
 @pytest.mark.parametrize("seed", range(100, 103))
+@pytest.mark.sampled(2)
 def test_no_optimisation_is_needed_for_a_right_answer(seed, switch):
     made = RandomProgram(seed)
     options = Options()._replace(**{switch: False})

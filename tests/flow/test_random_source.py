@@ -87,12 +87,14 @@ def check_seed(seed, folder, derivatives):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.sampled(2)
 def test_interpreted(seed, tmp_path):
     with fastad.disable_jit():
         check_seed(seed, tmp_path, derivatives=seed % 6 == 0)
 
 
 @pytest.mark.parametrize("seed", range(100, 105))
+@pytest.mark.sampled(3)
 def test_compiled(seed, tmp_path):
     check_seed(seed, tmp_path, derivatives=False)
 

@@ -27,6 +27,7 @@ def by_numpy(factor=1):
 
 
 @needs_coroutines
+@pytest.mark.slow
 def test_the_command_verifies_times_and_reports(host, monkeypatch, tmp_path, capsys):
     marks = itertools.count()
     event = lambda: types.SimpleNamespace(record=lambda: next(marks), synchronize=lambda: None)

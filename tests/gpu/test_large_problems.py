@@ -40,7 +40,11 @@ def test_the_benchmark_has_100_times_the_work(problem):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize("is_hundredfold", [False, True], ids=["ordinary", "hundredfold"])
+@pytest.mark.parametrize(
+    "is_hundredfold",
+    [pytest.param(False, marks=pytest.mark.slow), True],
+    ids=["ordinary", "hundredfold"],
+)
 @pytest.mark.parametrize("problem", SIZES, ids=lambda problem: problem.name)
 def test_ptxas_spills_nothing(problem, is_hundredfold, dtype):
     args = outline(SIZES[problem] if is_hundredfold else problem, dtype)

@@ -52,6 +52,7 @@ def test_damaged_entries_are_compiled_again_and_replaced(tmp_path):
     assert run(tmp_path, 1) == [values, 0, 1]
 
 
+@pytest.mark.slow
 def test_code_for_another_processor_is_ignored(tmp_path):
     run(tmp_path, 1, NUMBA_CPU_NAME="generic")
     assert run(tmp_path, 1)[1:] == [1, 0]

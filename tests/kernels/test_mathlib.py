@@ -35,7 +35,9 @@ def special_operands(name, dtype):
 
 @each_dtype
 @each_name
-@pytest.mark.parametrize("baseline", [False, True], ids=["host", "baseline"])
+@pytest.mark.parametrize(
+    "baseline", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["host", "baseline"]
+)
 def test_error_against_mpmath(name, dtype, baseline):
     operands = arguments(name, dtype, 1000)
     errors = errors_in_ulps(name, operands, compiled(name, dtype, baseline=baseline)(*operands))

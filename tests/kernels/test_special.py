@@ -13,6 +13,7 @@ SAMPLE = {"gammaln": 1, "gamma": 1, "ndtri": 1, "expi": 1, "zeta": 2, "gammainc"
 
 
 @pytest.mark.parametrize("name", SAMPLE)
+@pytest.mark.sampled(3)
 def test_results_do_not_depend_on_width_or_neighbours(name):
     rng = np.random.default_rng(0)
     shape = SAMPLE[name], 2000

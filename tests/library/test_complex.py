@@ -56,6 +56,7 @@ def check_derivatives(f, z):
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.sampled(2)
 def test_compiled_ufuncs_agree_with_numpy_on_the_axes_and_the_cuts(dtype):
     steps = [-30, -2.5, -0.5, -1e-9, -0.0, 0.0, 1e-9, 0.5, 2.5, 30]
     z = np.array([complex(x, y) for x, y in itertools.product(steps, steps) if x or y], dtype)

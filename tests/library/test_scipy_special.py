@@ -26,6 +26,7 @@ def call(name, *operands):
     return CASES[name].function(*fixed, *operands[len(fixed) - len(CASES[name].slopes) :])
 
 
+@pytest.mark.slow
 def test_every_function_in_both_modes_at_second_order_and_under_vmap():
     check(lambda a, b, x: [call(name, a, b, x) for name in CASES], 4 * UNIT, 9 * UNIT[::-1], UNIT)
 

@@ -50,6 +50,7 @@ FORMULAS = [
 
 @pytest.mark.parametrize("space", [NUMPY, MATH], ids=["numpy", "math"])
 @pytest.mark.parametrize(("name", "points", "formula"), FORMULAS)
+@pytest.mark.sampled(3)
 def test_value_and_slope_agree_with_mpmath(name, points, formula, space):
     f = fastad.value_and_grad(lambda x: formula(space, x))
     for x in map(float, points):

@@ -107,6 +107,7 @@ def test_composite_derivatives():
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.sampled(2)
 def test_composites_at_special_values(dtype):
     with np.errstate(all="ignore"):
         x = SPECIAL.astype(dtype)

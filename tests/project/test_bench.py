@@ -66,6 +66,7 @@ def run_bench(*options):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_command_writes_a_table_json_and_a_plot(tmp_path):
     methods = [name for name, method in METHODS.items() if not method.is_peer]
     methods = [name for name in methods if name not in ("njit", "one_thread")]

@@ -226,6 +226,7 @@ def script(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["anonymous", "closure", "looping", "method"])
+@pytest.mark.sampled(2)
 def test_workers_trace_once_for_each_shape(kind, script, client):
     arrays = spread(client)
     client.run(fastad.clear_cache)
