@@ -73,6 +73,15 @@ def test_sums_have_the_same_bits_in_any_order_of_blocks(device):
     assert [x.tobytes() for x in first] == [x.tobytes() for x in second]
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((900_000,), 0), ((2, 400_000), 1), ((60_000, 40), 0), ((9_000, 200), 0)]
+)
+@pytest.mark.sampled(3)
+def test_long_float32_sums_keep_their_digits(device, small_grid, shape, axis):
+    (total,), _ = run_on(device, *traced(lambda x: x.sum(axis), np.full(shape, 0.1, np.float32)))
+    np.testing.assert_allclose(total, shape[axis] * float(np.float32(0.1)), rtol=1e-6)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int8, np.uint16, bool])
 def test_every_reduction(device, small_grid, dtype):
     def reductions(x):

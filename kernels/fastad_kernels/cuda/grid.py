@@ -22,7 +22,7 @@ from fastad_kernels.cuda.statements import (
     team,
     turns,
 )
-from fastad_kernels.cuda.teams import Dealing, Team, atomic, region_of, stores, swap
+from fastad_kernels.cuda.teams import Dealing, Team, atomic, region_of, stores, swap, terms_in
 from fastad_kernels.cuda.totals import Total, in_shared_memory, last_stages
 from fastad_kernels.expressions import SHORT, Array, Load, Variable, affine, nodes
 from fastad_kernels.independence import Independence
@@ -85,7 +85,8 @@ class Grid:
             is_sure = self.outer.parallel or _is_within(store)
             if store.array in self.meeting.totals and region is not None and is_sure:
                 is_wide = len(loops) > 1 and loops[1] in dealt and loops[1].variable in region
-                totals += [Total(store, region, is_wide)] * (self.outer.variable not in region)
+                total = Total(store, region, is_wide, terms_in(loops, region))
+                totals += [total] * (self.outer.variable not in region)
         return totals
 
     def _team(self) -> Team:
@@ -176,7 +177,7 @@ class Grid:
             changed = written(inner.body) - set(self.privates)
             contested |= {x for x in changed if not crew.dealing.is_sliced(x, inner)}
         for total in totals:
-            opening += total.take_over(crew)
+            opening += total.take_over(crew, BLOCK_THREADS * max(self.most_blocks // self.tiles, 1))
         for array, combine in self._for_shared_memory():
             copy, clear, flush = in_shared_memory(array, combine)
             for _, store, _ in stores(outer.body):

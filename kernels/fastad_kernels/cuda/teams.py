@@ -10,8 +10,11 @@ Neighbours then read neighbouring elements. Whatever is not dealt out is done by
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
 
 from fastad_kernels.cuda.statements import (
     BLOCK_THREADS,
@@ -32,6 +35,7 @@ from fastad_kernels.expressions import (
     Axis,
     Variable,
     affine,
+    cast,
     constant,
     estimate,
 )
@@ -51,6 +55,8 @@ from fastad_kernels.language import (
 
 # A loop this short is left to each thread, whose neighbours' reads share its cache lines.
 LONGEST_UNDEALT = 4
+# A running sum's error grows with its length, so a thread makes longer ones in float64.
+LONGEST_FLOAT32_SUM = 256
 
 
 def stores(
@@ -82,6 +88,17 @@ def region_of(store: Store, loops: Sequence[For], changed: set[Array]) -> list[V
             return None
     region = [x for x in variables if any(x in index.terms for index in store.indices)]
     return region if all(x.extent.known is not None for x in region) else None
+
+
+def terms_in(loops: Sequence[For], region: Sequence[Variable]) -> float:
+    """How often a store in these loops hits each of its places."""
+    extents = (each.variable.extent.known for each in loops if each.variable not in region)
+    return math.prod(math.inf if extent is None else extent for extent in extents)
+
+
+def accumulator_type(store: Store, terms: float) -> np.dtype:
+    is_long = store.combine == "add" and terms > LONGEST_FLOAT32_SUM
+    return np.dtype(np.float64) if is_long and store.array.dtype == "f4" else store.array.dtype
 
 
 def filled(array: Array, combine: str) -> list[Statement]:
@@ -240,14 +257,16 @@ class Team:
             if store.array in reduced:
                 assert store.combine
                 region = region_of(store, loops, changed) or []
-                partial = Array(store.array.dtype, tuple(x.extent for x in region))
+                dtype = accumulator_type(store, terms_in([inner, *loops], region) / self.size)
+                partial = Array(dtype, tuple(x.extent for x in region))
                 cell, where = Array(partial.dtype), tuple(map(affine, region))
-                final = Store(store.array, store.indices, cell[()], store.combine)
+                total = cast(cell[()], store.array.dtype)
+                final = Store(store.array, store.indices, total, store.combine)
                 steps = over_teams(cell, store.combine, 1, self.size, self.shared)
                 steps += self._in_unison([final], contested, private)
                 before += filled(partial, store.combine)
                 after += nest(region, [Store(cell, (), partial[where]), *steps])
-                store.array, store.indices = partial, where
+                store.array, store.indices, store.value = partial, where, cast(store.value, dtype)
                 self.made += [partial, cell]
             elif store.array in contested or store.array in clashing:
                 swap(holder, store, atomic(store))

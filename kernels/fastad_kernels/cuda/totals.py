@@ -21,8 +21,16 @@ from fastad_kernels.cuda.statements import (
     lane,
     turns,
 )
-from fastad_kernels.cuda.teams import Team, filled, over_teams
-from fastad_kernels.expressions import Array, Indices, Substitution, Variable, affine, constant
+from fastad_kernels.cuda.teams import Team, accumulator_type, filled, over_teams
+from fastad_kernels.expressions import (
+    Array,
+    Indices,
+    Substitution,
+    Variable,
+    affine,
+    cast,
+    constant,
+)
 from fastad_kernels.language import For, Statement, Store, identity, loop, nest
 
 
@@ -33,18 +41,21 @@ class Total:
     store: Store
     region: list[Variable]
     is_wide: bool
+    terms: float
 
     def elements(self, team: Team) -> list[int]:
         """The shape of one thread's share."""
         sizes = [variable.extent.offset for variable in self.region]
         return [team.steps_for(self.region[0].extent), *sizes[1:]] if self.is_wide else sizes
 
-    def take_over(self, team: Team) -> list[Statement]:
+    def take_over(self, team: Team, threads: int) -> list[Statement]:
         """Redirect the store to an accumulator, and return what clears that."""
         store = self.store
         assert store.combine
         self.target = Store(store.array, store.indices, store.value, store.combine)
-        self.partial = Array(store.array.dtype, tuple(map(affine, self.elements(team))))
+        dtype = accumulator_type(store, self.terms * (team.size if self.is_wide else 1) / threads)
+        self.partial = Array(dtype, tuple(map(affine, self.elements(team))))
+        store.value = cast(store.value, dtype)
         store.array, store.indices = self.partial, self._where(team.step)
         return filled(self.partial, store.combine)
 
@@ -56,13 +67,14 @@ class Total:
         target, cell, combine = self.target, Array(self.partial.dtype), self.target.combine
         assert combine
         team.made += [self.partial, cell]
-        write: Statement = Store(target.array, target.indices, cell[()], combine)
+        total = cast(cell[()], target.array.dtype)
+        write: Statement = Store(target.array, target.indices, total, combine)
         rest, count = None, blocks if self.is_wide else blocks * tiles
         if blocks * tiles > 1:
             where = tuple(map(affine, self.region))
-            sums = Array(cell.dtype, (*(x.extent for x in self.region), affine(count)))
+            sums = Array(total.dtype, (*(x.extent for x in self.region), affine(count)))
             number = affine(BLOCK) + affine(TILE) * (0 if self.is_wide else blocks)
-            write = Store(sums, (*where, number), cell[()])
+            write = Store(sums, (*where, number), total)
             self.block = Variable(affine(count))
             rest = Store(target.array, target.indices, sums[(*where, affine(self.block))], combine)
 
