@@ -9,7 +9,7 @@ from fastad.capture.callbacks import call_back
 from fastad.capture.mirrors import StandIn, original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.provenance import is_pure
-from fastad.capture.table import METHODS, check_keywords, method, name_of, replacement_for
+from fastad.capture.table import LABELLED, METHODS, check_keywords, method, name_of, replacement_for
 from fastad.capture.templates import Template, has_token
 from fastad.capture.trace import active, current, tracing
 from fastad.capture.tracer import Kind, Tracer, is_supported, with_layout_of
@@ -85,6 +85,8 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     replacement = replacement_for(function)
     if replacement is None:
         return call_unlisted(function, args, kwargs)
+    if function in LABELLED:
+        return replacement(*args, **kwargs)
     is_builtin = getattr(function, "__module__", "") == "builtins"
     if not is_builtin and (result := series.call(function, args, kwargs)) is not NotImplemented:
         return result

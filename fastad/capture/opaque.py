@@ -153,11 +153,6 @@ class _Method:
             product = METHODS["table_product"](operator.matmul, (self.owner, *args))
             if product is not NotImplemented:
                 return product
-        if (rows := METHODS["table_rows"](self, args, kwargs)) is not NotImplemented:
-            return rows
-        return self.call_back(args, kwargs)
-
-    def call_back(self, args: Any, kwargs: dict[str, Any]) -> Any:
         kind = type(self.owner.fastad_example)
         current().outside_may_have_changed = True
         remembers = not kind.__module__.startswith(_FORGETFUL)

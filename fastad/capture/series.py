@@ -1,7 +1,7 @@
 """pandas Series of numbers, as a traced array with labels.
 
 Arithmetic, selection and the common reductions are traced, with pandas' meaning: labels must
-match, sums skip NaN, and `std` divides by n - 1. Anything else is called back on a real Series.
+match, sums skip NaN, and `std` divides by n - 1. All else goes to `library/pandas_objects`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from fastad.capture.callbacks import call_back
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import StandIn, outside_write
 from fastad.capture.opaque import Opaque
-from fastad.capture.table import METHODS, method
+from fastad.capture.table import METHODS, load_deferred, method
 from fastad.capture.templates import has_token, text_token
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported, unlabelled
@@ -111,16 +111,43 @@ def _call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if kwargs.get("inplace"):
-        _refuse_write()
     return call_back(f"pandas.Series.{name}", _call_method, (name, owner, *args), kwargs, False)
 
 
-def _refuse_write(*args: Any) -> NoReturn:
+def refuse_write() -> NoReturn:
     raise unsupported(
-        "a pandas Series cannot be changed in place while tracing",
-        "Work on an array from .to_numpy(copy=True), or choose with np.where.",
+        "this change to a pandas Series or DataFrame cannot be made in place while tracing",
+        "Make a new one, with where, assign or the method's own result, or work on an array.",
     )
+
+
+def copies_on_write() -> bool:
+    """Before pandas 3, a write to one object may reach the others that were cut from it."""
+    return int(_pandas("__version__").partition(".")[0]) >= 3
+
+
+def before_change(series: Series, by_operator: bool = False) -> None:
+    trace = current()
+    if id(series) in trace.origins or series.scope is None:
+        raise outside_write("a pandas Series that it did not make")
+    if not (by_operator or copies_on_write()):
+        refuse_write()
+    if series.scope is not trace.scope and trace.sites:
+        trace.give_up(trace.sites, "it changes a pandas Series")
+
+
+def made_here(result: Any) -> Any:
+    """Mark the Series in a callback's result as fresh, and so free to change."""
+    if isinstance(result, Series):
+        result.scope = current().scope
+    elif isinstance(result, tuple | list):
+        for item in result:
+            made_here(item)
+    return result
+
+
+def labels_of(table: Opaque) -> _Labels:
+    return _Labels(table.index)
 
 
 def _real_series(values: np.ndarray, index: Any, name: Any) -> Any:
@@ -128,15 +155,37 @@ def _real_series(values: np.ndarray, index: Any, name: Any) -> Any:
 
 
 class Series:
-    __slots__ = ("fastad_values", "labels", "name")
+    __slots__ = ("fastad_values", "labels", "name", "scope")
     __array_priority__ = 20_000
-    __setitem__ = __delitem__ = _refuse_write
 
     def __init__(self, values: Tracer, labels: _Labels, name: Any) -> None:
         self.fastad_values, self.labels, self.name = values, labels, name
+        # Where it was made, or None if it may belong to an outside object.
+        self.scope: Any = current().scope
+
+    def become(self, other: Series) -> None:
+        self.fastad_values, self.labels, self.name = other.fastad_values, other.labels, other.name
+
+    @property
+    def index(self) -> Any:
+        if not self.labels.keys:
+            return self.labels.index
+        return call_back(
+            "pandas.Series.index", _selected, self.labels._fastad_export()[1:], {}, False
+        )
+
+    @index.setter
+    def index(self, labels: Any) -> None:
+        METHODS["pandas_change"](self, "index", setattr, "index", labels)
 
     def with_values(self, values: Tracer) -> Series:
         return Series(values, self.labels, self.name)
+
+    def standing_in(self, values: Tracer) -> Series:
+        """Return what a transform passes for this argument. A change could not reach the caller."""
+        series = self.with_values(values)
+        series.scope = None
+        return series
 
     def map_traced(self, function: Callable[[Any], Any]) -> Series:
         """Return a Series with `function` applied to its values and to what gives its labels."""
@@ -158,10 +207,12 @@ class Series:
         if name in ("shape", "size", "ndim", "dtype"):
             return getattr(values, name)
         if name in ("iloc", "iat"):
-            return _ByPosition(self)
+            return _ByPosition(self, name)
         if name in ("loc", "at"):
-            return _ByLabel(self)
-        if name.startswith("_"):
+            return _ByLabel(self, name)
+        if name == "T":
+            return self
+        if name.startswith(("_", "fastad_")):
             raise AttributeError(f"'Series' object has no attribute {name!r}")
         member = getattr(_pandas("Series"), name, None)
         if member is None and (position := self.labels.position(name)) is not None:
@@ -171,13 +222,21 @@ class Series:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             result = _method(self, name, args, kwargs)
-            return _call(name, self, *args, **kwargs) if result is NotImplemented else result
+            if result is NotImplemented:
+                return METHODS["pandas_method"](self, name, args, kwargs)
+            return result
 
         return call
 
     def __getitem__(self, key: Any) -> Any:
-        part = self.iloc[key] if _is_whole_slice(key) else _ByLabel(self).select(key)
-        return _call("__getitem__", self, key) if part is None else part
+        part = self.iloc[key] if _is_whole_slice(key) else self.loc.select(key)
+        return METHODS["pandas_select"](self, None, key) if part is None else part
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        METHODS["pandas_assign"](self, None, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        METHODS["pandas_change"](self, "__delitem__", operator.delitem, key)
 
     def __len__(self) -> int:
         return len(self.fastad_values)
@@ -211,14 +270,19 @@ class Series:
         return _product(other, self)
 
 
-class _ByPosition:
-    __setitem__ = _refuse_write
+class _Indexer:
+    def __init__(self, series: Series, name: str) -> None:
+        self.series, self.name = series, name
 
-    def __init__(self, series: Series) -> None:
-        self.series = series
+    def __setitem__(self, key: Any, value: Any) -> None:
+        METHODS["pandas_assign"](self.series, self.name, key, value)
 
+
+class _ByPosition(_Indexer):
     def __getitem__(self, key: Any) -> Any:
         series, key = self.series, unlabelled(key)
+        if isinstance(key, Opaque):
+            return METHODS["pandas_select"](series, self.name, key)
         part = series.fastad_values[key]
         if not part.ndim:
             return part
@@ -226,12 +290,7 @@ class _ByPosition:
         return Series(part, _Labels(series.labels.index, (*series.labels.keys, key)), series.name)
 
 
-class _ByLabel:
-    __setitem__ = _refuse_write
-
-    def __init__(self, series: Series) -> None:
-        self.series = series
-
+class _ByLabel(_Indexer):
     def select(self, key: Any) -> Any:
         """Return what a mask or a single label selects, or None if pandas must decide."""
         series = self.series
@@ -246,11 +305,7 @@ class _ByLabel:
     def __getitem__(self, key: Any) -> Any:
         if (part := self.select(key)) is not None:
             return part
-        return call_back("pandas.Series.loc", _locate, (self.series, key), {}, False)
-
-
-def _locate(series: Any, key: Any) -> Any:
-    return series.loc[key]
+        return METHODS["pandas_select"](self.series, self.name, key)
 
 
 def _is_mask(x: Any) -> bool:
@@ -281,7 +336,7 @@ def _elementwise(function: Callable[..., Any], operands: Any) -> Any:
 def _product(a: Any, b: Any) -> Any:
     both = isinstance(a, Series) and isinstance(b, Series)
     if isinstance(a, Opaque) or isinstance(b, Opaque) or (both and not a.labels.matches(b.labels)):
-        return call_back("pandas.Series.dot", operator.matmul, (a, b), {}, False)
+        return METHODS["pandas_product"](a, b)
     return unlabelled(a) @ unlabelled(b)
 
 
@@ -296,7 +351,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
         weak = [_as_python_float(x) for x in operands]
         result = NotImplemented if differs else _elementwise(function, weak)
         if result is NotImplemented:
-            return call_back(f"pandas.Series.__{name}__", function, operands, {}, False)
+            return METHODS["pandas_arithmetic"](function, operands)
         return result
 
     return apply
@@ -309,11 +364,12 @@ def _as_python_float(x: Any) -> Any:
 
 def _in_place(plain: Callable[..., Any]) -> Callable[..., Any]:
     def apply(self: Series, other: Any) -> Series:
-        if id(self) in current().origins:
-            raise outside_write("a pandas Series that it did not make")
+        before_change(self, by_operator=True)
         result = plain(self, other)
+        if not isinstance(result, Series):
+            refuse_write()
         if not self.labels.matches(result.labels):
-            _refuse_write()
+            result = result.reindex_like(self)
         self.fastad_values = result.fastad_values
         return self
 
@@ -411,8 +467,8 @@ _AS_OPERATORS: dict[Any, Callable[..., Any]] = {
 _DELEGATED = {
     **{np.sum: "sum", np.mean: "mean", np.prod: "prod", np.std: "std", np.var: "var"},
     **{np.max: "max", np.amax: "max", np.min: "min", np.amin: "min", np.cumsum: "cumsum"},
-    np.clip: "clip",
-    **dict.fromkeys([np.all, np.any, np.argmax, np.argmin, np.argsort, np.cumprod, np.round], ""),
+    **{np.clip: "clip", np.cumprod: "cumprod"},
+    **dict.fromkeys([np.all, np.any, np.argmax, np.argmin, np.argsort, np.round], ""),
     **dict.fromkeys([np.around, np.repeat, np.take, np.squeeze, np.transpose, np.flip], ""),
     **dict.fromkeys([np.reshape, np.split, np.array_split, np.searchsorted, np.fix], ""),
 }
@@ -426,6 +482,14 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Trace a replaced function of a Series or a DataFrame. Decline if pandas must do it."""
     if _pandas("Series") is None:
         return NotImplemented
+    load_deferred()
+    if (numbers := METHODS["pandas_numbers"](args, kwargs)) is not None:
+        return METHODS["dispatch"](function, *numbers)
+    is_elementwise = isinstance(function, np.ufunc) and len(args) == function.nin and not kwargs
+    if is_elementwise and any(map(is_table, args)):
+        return METHODS["pandas_arithmetic"](function, args)
+    if _DELEGATED.get(function) and args and is_table(args[0]):
+        return METHODS["pandas_reduction"](_DELEGATED[function], args, kwargs)
     converts = not isinstance(function, np.ufunc) and function not in _DELEGATED
     if converts and any(map(is_table, args)):
         return METHODS["dispatch"](function, [_table_values(x) for x in args], kwargs)
@@ -440,18 +504,24 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             return getattr(args[0], f"__{name}__")(*args[1:])
         return getattr(args[1], f"__r{name}__")(args[0])
     if isinstance(function, np.ufunc) and "out" not in kwargs and len(args) == function.nin:
-        return _elementwise(lambda *x: METHODS["dispatch"](function, x, kwargs), args)
+        result = _elementwise(lambda *x: METHODS["dispatch"](function, x, kwargs), args)
+        if result is NotImplemented and not kwargs:
+            return METHODS["pandas_arithmetic"](function, args)
+        return result
     if function in _DELEGATED and args and isinstance(args[0], Series):
         options = {"ddof": 0, **kwargs} if function in (np.std, np.var) else kwargs
-        return _method(args[0], _DELEGATED[function], args[1:], options)
+        result = _method(args[0], _DELEGATED[function], args[1:], options)
+        if result is NotImplemented and _DELEGATED[function]:
+            return METHODS["pandas_reduction"](_DELEGATED[function], args, kwargs)
+        return result
     if _has_series(kwargs.get("out")):
-        _refuse_write()
+        refuse_write()
     keywords = {name: unlabelled(x) for name, x in kwargs.items()}
     return METHODS["dispatch"](function, unlabelled(tuple(args)), keywords)
 
 
-def row_of(table: Opaque, values: Tracer, label: Any) -> Series:
-    return Series(values, _Labels(table.columns), label)
+def columns_of(table: Opaque) -> _Labels:
+    return _Labels(table.columns)
 
 
 def is_table(x: Any) -> bool:
@@ -494,10 +564,16 @@ def lift_series(value: Any, path: Path) -> Any:
 
 def from_callback(result: Opaque) -> Any:
     """Return an object that a callback gave, as a Series if it is one."""
-    if not is_numeric_series(result.fastad_example):
+    real = result.fastad_example
+    if type(real) not in (_pandas("Series"), _pandas("DataFrame")):
         return result
+    load_deferred()
+    if not is_numeric_series(real):
+        return METHODS["pandas_frame"](result)
     values, index, name = call_back("a pandas Series", _parts, (result,), {}, False)
-    return Series(values, _Labels(index), name)
+    series = Series(values, _Labels(index), name)
+    series.scope = None
+    return series
 
 
 def _parts(series: Any) -> tuple:

@@ -18,6 +18,8 @@ METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[..., Any]] = {}
 # Objects that stand for a library's own, such as `np.r_`, keyed by the original's id.
 OBJECTS: dict[int, Any] = {}
+# The functions whose replacements take Series and other objects as they are.
+LABELLED: set[Any] = set()
 
 
 def replaces(*originals: Any) -> Callable[[F], F]:

@@ -140,7 +140,9 @@ class Template:
     def _slot(self, node: Any) -> int | None:
         """Return the run-time slot of an object that traced code did not make itself."""
         if hasattr(type(node), "fastad_slot"):
-            slot, token = node.fastad_slot()
+            if (found := node.fastad_slot()) is None:
+                return None
+            slot, token = found
             if token is not None:
                 self.values.append(token)
                 self.tracers.append(None)

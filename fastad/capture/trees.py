@@ -82,7 +82,7 @@ def refill(tree: Any, new_leaves: Iterable[Any], detached: bool = True) -> Any:
         if is_leaf(node):
             leaf = next(supply)
             keeps_labels = isinstance(node, Series) and isinstance(leaf, Tracer) and not detached
-            return node.with_values(leaf) if keeps_labels and leaf.ndim else leaf
+            return node.standing_in(leaf) if keeps_labels and leaf.ndim else leaf
         parts = children(node)
         if parts is None:
             return node
@@ -103,7 +103,7 @@ def map_traced(function: Callable[[Tracer], Tracer], node: Any) -> Any:
     again = functools.partial(map_traced, function)
     if isinstance(node, Tracer):
         return function(node)
-    if isinstance(node, Series):
+    if hasattr(type(node), "map_traced"):
         return node.map_traced(again)
     if isinstance(node, Opaque):
         slot, token = node.fastad_slot()

@@ -85,11 +85,10 @@ def test_different_indexes_are_aligned_by_pandas():
         check_like_pandas(f, S, t)
 
 
-def test_derivative_through_alignment_is_refused_after_a_valid_call():
+def test_derivative_follows_a_change_of_alignment():
     g = fastad.grad(lambda a, s, t: np.sum(a * s + t))
     assert g(1.0, S, T) == pytest.approx(S.sum())
-    with pytest.raises(fastad.UnsupportedError, match=r"(?s)no derivative.*test_series\.py"):
-        g(1.0, S, T.sort_index())
+    assert g(1.0, S, T.set_axis([3, 1, 4, 0, 9])) == pytest.approx(S.sum() - S[2])
 
 
 def test_derivative_through_an_untraced_method_is_refused():
@@ -185,7 +184,7 @@ def set_item(s):
 
 
 def set_position(s):
-    (s * 2).iloc[0] = 1.0
+    s.iloc[0] = 1.0
 
 
 def add_in_place(s):

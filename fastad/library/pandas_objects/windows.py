@@ -1,0 +1,101 @@
+"""`rolling`, `expanding` and `ewm`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastad.library.operands import as_array
+from fastad.library.pandas_objects import applying, summaries
+from fastad.library.pandas_objects.calls import held, is_differentiated
+from fastad.library.pandas_objects.groups import Steps, numbered
+from fastad.library.recurrences import recurrence
+
+
+def _members(owner: Any, verb: str, args: tuple, options: dict[str, Any]) -> np.ndarray:
+    """Return a matrix with the rows of each window, filled out with -1."""
+    # `min_periods` comes after the window's length, where there is one.
+    place = int(verb == "rolling")
+    args = (*args[:place], 1, *args[place + 1 :]) if len(args) > place else args
+    options = options if len(args) > place else options | {"min_periods": 1}
+    windows = numbered(owner, verb, args, options)
+    first, last = windows.min().fillna(0), windows.max().fillna(-1)
+    first, last = (x.to_numpy(np.int64)[:, None] for x in (first, last))
+    rows = first + np.arange((last - first).max(initial=0) + 1)
+    return np.where(rows <= last, rows, -1)
+
+
+class Windows(Steps):
+    def _traced(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
+        is_plain = len(self._args) < 4 and self._options.get("win_type") is None
+        if name == "count":
+            return self._held(name, *args, **options)
+        if name == "apply":
+            return applying.apply(self, name, *args, **options)
+        if not is_plain or not self._is_all_traced():
+            return NotImplemented
+        if name in ("median", "quantile"):
+            return summaries.quantile(self, name, *args, **options)
+        if name not in ("sum", "mean", "var", "std", "max", "min") or args:
+            return NotImplemented
+        if options.keys() - summaries.HARMLESS:
+            return NotImplemented
+        real = self._held(name, **options)
+        if self._verb == "expanding" and name in ("sum", "mean"):
+            counts = lambda x: np.cumsum(~np.isnan(x)) if name == "mean" else 1
+            return self._by_column(real, lambda x: np.nancumsum(x) / counts(x))
+        recipe = self._owner, self._verb, self._args, self._options
+        rows, ddof = held(self._label(name), _members, *recipe), options.get("ddof", 1)
+        compute = lambda x: summaries.along(name, np.where(rows < 0, np.nan, x[rows]), 1, ddof)
+        return self._by_column(real, compute)
+
+
+_SMOOTHING = {
+    "com": lambda com: 1 / (1 + com),
+    "span": lambda span: 2 / (span + 1),
+    "halflife": lambda halflife: -np.expm1(-np.log(2) / halflife),
+    "alpha": lambda alpha: alpha,
+}
+
+
+class Decay(Steps):
+    def _traced(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
+        given = dict(zip(_SMOOTHING, self._args, strict=False)) | self._options
+        is_known = given.keys() <= {*_SMOOTHING, "adjust", "min_periods"} and len(self._args) < 5
+        if name not in ("mean", "sum") or args or options or not is_known:
+            return NotImplemented
+        real = self._held(name)
+        (alpha,) = (f(given[key]) for key, f in _SMOOTHING.items() if given.get(key) is not None)
+        owner = self._owner
+        if hasattr(type(owner), "fastad_held") and is_differentiated(alpha, owner.fastad_held):
+            # Every column would have a derivative, and not only those that are traced.
+            return NotImplemented if self._selection is None else self._of_one_column(name)
+
+        def filtered(x: Any) -> Any:
+            return recurrence(x, as_array([1 - alpha]))
+
+        def compute(x: Any) -> Any:
+            is_known = ~np.isnan(x)
+            terms = np.where(is_known, x, 0.0)
+            if given.get("adjust", True):
+                return filtered(terms) / (1 if name == "sum" else filtered(is_known * 1.0))
+            count = np.cumsum(is_known)
+            if (~is_known & (count > 0)).any():
+                raise _Gap
+            return filtered(np.where(count == 1, terms, alpha * terms))
+
+        try:
+            return self._by_column(real, compute)
+        except _Gap:
+            return NotImplemented
+
+    def _of_one_column(self, name: str) -> Any:
+        if not isinstance(self._selection, str):
+            return NotImplemented
+        column = self._owner[self._selection]
+        return Decay(column, self._verb, self._args, self._options)._traced(name, (), {})
+
+
+class _Gap(Exception):
+    """Without `adjust`, pandas weighs the values after a NaN in a way of its own."""
