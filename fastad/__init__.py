@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fastad.api.explanation import explain
     from fastad.api.jacobians import hessian, jacfwd, jacobian, jacrev
     from fastad.api.mapping import vmap
+    from fastad.api.nans import debug_nans
     from fastad.api.sparse import sparse_hessian, sparse_jacobian
     from fastad.errors import PerformanceWarning, UnsupportedError
     from fastad_kernels.cpu.pool import get_num_threads, set_num_threads
@@ -40,6 +41,7 @@ __all__ = [
     "clear_cache",
     "custom_jvp",
     "custom_vjp",
+    "debug_nans",
     "disable_jit",
     "explain",
     "get_num_threads",
@@ -71,6 +73,7 @@ _HOMES = {
     "fastad.api.explanation": "explain",
     "fastad.api.jacobians": "hessian jacfwd jacobian jacrev",
     "fastad.api.mapping": "vmap",
+    "fastad.api.nans": "debug_nans",
     "fastad.api.sparse": "sparse_hessian sparse_jacobian",
     "fastad.errors": "PerformanceWarning UnsupportedError",
     "fastad_kernels.cpu.pool": "get_num_threads set_num_threads",

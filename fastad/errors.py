@@ -46,6 +46,12 @@ class Location(NamedTuple):
         return f"{header}\n    {self.source}" if self.source else header
 
 
+class InDerivative(Location):
+    """The line of an operation that computes its derivative. It equals the plain one."""
+
+    __slots__ = ()
+
+
 NOWHERE = Location("<unknown>", 0, "?")
 
 _PACKAGE = os.path.dirname(__file__) + os.sep

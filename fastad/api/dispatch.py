@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fastad.library  # noqa: F401  (fills the replacement table)
+from fastad.api import nans
 from fastad.api.interference import watching_inputs
 from fastad.capture import limits
 from fastad.capture.entry import Captured, capture
@@ -68,6 +69,10 @@ class Entry:
     def run(self, arrays: tuple, objects: tuple, journal: Journal, interpreted: bool) -> Any:
         captured = self.captured
         run = Run(dict(zip(captured.slots, objects, strict=True)), journal, self.records_calls)
+        if interpreted and nans.is_debugging.get():
+            # This run alters the numbers, so a plain one follows, which replays its callbacks.
+            with running(Run(dict(run.objects), journal, records=True)):
+                nans.raise_for_nans(captured.program, arrays)
         if not interpreted and self.native is None:
             with locks.COMPILER:
                 if self.native is None:

@@ -7,9 +7,9 @@ b = sin a        ->      b = sin a
 
 from collections.abc import Sequence
 
-from fastad.errors import unsupported
-from fastad.ir import Block, Copier, Op, Value, bind_all, free_values, walk
-from fastad.ir.analysis import FLOWS, edges, reachable
+from fastad.errors import InDerivative, unsupported
+from fastad.ir import Block, Copier, Op, Value, at, bind_all, free_values, walk
+from fastad.ir.analysis import FLOWS, edges, live_ops, reachable
 from fastad.primitives import control, memory
 from fastad.primitives.custom import CUSTOM
 from fastad.primitives.effects import CALLBACK, FROZEN
@@ -40,6 +40,18 @@ def _active_values(block: Block, seeds: list[Value]) -> set[Value]:
     return reachable(seeds, pairs) & reachable(ends, ((b, a) for a, b in pairs))
 
 
+class _RuleCopier(Copier):
+    """Marks the part of a user's rule that its first outputs, the values, do not need."""
+
+    def __init__(self, values: dict[Value, Value], rule: Block, count: int) -> None:
+        super().__init__(values)
+        self.of_value = set(walk(Block(ops=live_ops(rule.ops, rule.outputs[:count]))))
+
+    def copy(self, op: Op) -> Sequence[Value]:
+        with at(op.location if op in self.of_value else InDerivative(*op.location)):
+            return super().copy(op)
+
+
 class Forward(Copier):
     def run(
         self, block: Block, primals: Sequence[Value], tangents: Sequence[Tangent]
@@ -67,7 +79,8 @@ class Forward(Copier):
             assert op.primitive.jvp is not None
             tangents = [self.tangents.get(x) for x in op.operands]
             out = results[0] if results else None
-            tangent = op.primitive.jvp(self.all(op.operands), tangents, out, **self.params(op))
+            with at(InDerivative(*op.location)):
+                tangent = op.primitive.jvp(self.all(op.operands), tangents, out, **self.params(op))
             if tangent is not None:
                 self.tangents[op.result] = tangent
         return results
@@ -147,7 +160,8 @@ class Forward(Copier):
         if isinstance(rule, str):
             cause, _, remedy = rule.partition("\n")
             raise unsupported(cause, remedy, op.location)
-        packed = plain.inline(rule, self.pack(op.operands, list(range(len(op.operands)))))
+        arguments = self.pack(op.operands, list(range(len(op.operands))))
+        packed = _RuleCopier(self.values, rule, len(op.results)).inline(rule, arguments)
         for result, tangent in zip(op.results, packed[len(op.results) :], strict=True):
             if result.is_float:
                 self.tangents[result] = tangent

@@ -13,9 +13,10 @@ from fastad.capture.handlers import may_be_handled
 from fastad.capture.storage import Storage
 from fastad.capture.trace import Scope, current
 from fastad.capture.tracer import Kind, Tracer
-from fastad.ir import Block, Copier, Value, bind
+from fastad.ir import Block, Copier, Value, bind, bind_all
 from fastad.library.operands import as_array
 from fastad.primitives.custom import STOP_GRADIENT
+from fastad.primitives.effects import WATCHED
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Subtrace:
 
     def finish(self, outputs: Sequence[Value]) -> tuple[Any, Any]:
         """Given the values of the block's outputs, make its writes and return both results."""
+        for y in outputs[: len(self.results)] if self.stops_extras else ():
+            bind_all(WATCHED, y)
         extras = outputs[len(self.results) :]
         rest = map(_unstopped, extras) if self.stops_extras else iter(extras)
         auxiliary = trees.map_traced(lambda x: Tracer(next(rest), x.kind), self.auxiliary)

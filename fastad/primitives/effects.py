@@ -132,3 +132,8 @@ FROZEN: Primitive = Primitive(
     batch=lambda size, x, use: bind_all(FROZEN, x.value, use=use),
     effect=True,
 )
+
+# Marks a result of a differentiated function for `debug_nans`. Being dead, it is never compiled.
+WATCHED: Primitive = Primitive(
+    "watched", lambda x: [], lambda x: None, batch=lambda size, x: bind_all(WATCHED, x.value)
+)

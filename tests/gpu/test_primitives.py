@@ -136,7 +136,7 @@ CASES = {
     "complex part fourier half": (other_types, VECTOR),
 }
 # Differentiation makes these and replaces them, so no finished program has them.
-NEVER_RUN = {"custom", "pullback"}
+NEVER_RUN = {"custom", "pullback", "watched"}
 each_case = pytest.mark.parametrize("names", CASES, ids=[f.__name__ for f, *_ in CASES.values()])
 
 

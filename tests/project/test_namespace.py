@@ -10,7 +10,7 @@ import fastad
 TRANSFORMS = {"jit", "grad", "value_and_grad", "jvp", "vjp", "linearize", "vmap", "stop_gradient"}
 MATRICES = {"jacfwd", "jacrev", "jacobian", "hessian", "hvp", "sparse_jacobian", "sparse_hessian"}
 RULES = {"custom_jvp", "custom_vjp", "primitive", "checkpoint"}
-TOOLS = {"check_grads", "explain", "disable_jit", "cache_info", "clear_cache"}
+TOOLS = {"check_grads", "explain", "debug_nans", "disable_jit", "cache_info", "clear_cache"}
 THREADS = {"set_num_threads", "get_num_threads"}
 ERRORS = {"UnsupportedError", "PerformanceWarning"}
 INTERFACE = TRANSFORMS | MATRICES | RULES | TOOLS | THREADS | ERRORS
