@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all test-onnx lint format bench gpu gpu-driver check-install clean
+.PHONY: demo test test-all test-oldest test-onnx lint format bench gpu gpu-driver check-install clean
 # Two runs of pip in one environment would collide.
 .NOTPARALLEL:
 
@@ -15,6 +15,12 @@ test: $(VENV)/.has-test
 
 test-all: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+# The lower bounds of the required packages in pyproject.toml, as exact versions.
+OLDEST = $(shell sed -n '/^dependencies/{s/.*\[//;s/[]",]//g;s/>=/==/g;p;}' pyproject.toml)
+
+test-oldest:
+	$(MAKE) test VENV=$(VENV)-oldest PINNED="$(OLDEST)"
 
 test-onnx: $(VENV)/.has-test
 	$(BIN)/python scripts/run_onnx_tests.py $(ARGS)
@@ -56,7 +62,7 @@ check-install: $(VENV)/.has-dev
 	$(BIN)/python scripts/check_install.py
 
 clean:
-	rm -rf .venv build dist bench/results .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+	rm -rf .venv* build dist bench/results .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
@@ -64,5 +70,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]" $(PINNED)
 	@touch $@

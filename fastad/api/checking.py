@@ -314,7 +314,7 @@ def check_grads(
         if type(leaf) is not int and np.asarray(leaf).dtype.kind not in "fc":
             raise TypeError(f"cannot differentiate with respect to {name}, which holds integers")
     # A compiled function is held to the Python function that it wraps.
-    plain = f.plain if isinstance(f, Compiled) else f
+    plain = f._plain if isinstance(f, Compiled) else f
     plain = partial(_traced_on, device, plain) if device else plain
     others = tuple(None if k in positions else x for k, x in enumerate(args))
     with np.errstate(all="ignore"):

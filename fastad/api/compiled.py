@@ -58,11 +58,11 @@ class Compiled(PicklesLikeFunction):
         return self._transform, _cache_key(self.__wrapped__)
 
     @property
-    def plain(self) -> Callable[..., Any]:
+    def _plain(self) -> Callable[..., Any]:
         """The Python function, if this only compiles it. A transform has none but itself."""
         function = self.__wrapped__
         if self._transform is on_device:
-            return function.plain if isinstance(function, Compiled) else function
+            return function._plain if isinstance(function, Compiled) else function
         return function if self._transform is _call else self
 
     @property

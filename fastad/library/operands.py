@@ -134,14 +134,6 @@ def as_extent(size: Any) -> Extent:
     return operator.index(size)
 
 
-def as_shape(shape: Any) -> Shape:
-    is_single = not np.iterable(shape)
-    extents = tuple(map(as_extent, [shape] if is_single else shape))
-    if any(isinstance(extent, int) and extent < 0 for extent in extents):
-        raise ValueError("negative dimensions are not allowed")
-    return extents
-
-
 def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """Return the axes that `axis` names, in its order. None names them all."""
     if axis is None:

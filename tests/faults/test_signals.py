@@ -123,7 +123,7 @@ def test_ctrl_c_does_not_wait_for_llvm_whose_work_is_kept(monkeypatch, tmp_path)
     finally:
         caught.set()
         signal.signal(signal.SIGINT, handler)
-    assert f(x) == pytest.approx(f.plain(x))
+    assert f(x) == pytest.approx(f.__wrapped__(x))
     assert compiled == [True]
 
 

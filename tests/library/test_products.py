@@ -21,7 +21,7 @@ PRODUCTS += [getattr(np, name) for name in ("matvec", "vecmat") if hasattr(np, n
 
 
 def each(functions):
-    return pytest.mark.parametrize("f", functions, ids=lambda f: f"{f.__module__}.{f.__name__}")
+    return pytest.mark.parametrize("f", functions, ids=lambda f: f.__name__)
 
 
 @each(PRODUCTS)
