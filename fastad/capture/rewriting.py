@@ -17,7 +17,6 @@ from __future__ import annotations
 import ast
 import copy
 import functools
-import linecache
 import re
 import warnings
 from collections.abc import Iterator
@@ -27,6 +26,7 @@ from fastad.capture.flow.expressions import Expressions
 from fastad.capture.flow.leftovers import check_leftovers
 from fastad.capture.flow.nodes import HOOKS, MARKER, PREFIX, hook
 from fastad.capture.flow.statements import can_move_code, lower_function
+from fastad.capture.sources import text_of
 from fastad_kernels import locks
 
 # Lets tests run the whole front end without source.
@@ -174,7 +174,7 @@ def _is_source_of(plain: CodeType, code: CodeType) -> bool:
 
 def rewritten(code: CodeType) -> CodeType:
     """Return the code to trace in place of `code`, which is itself if there is no source."""
-    source = "".join(linecache.getlines(code.co_filename)) if use_source else ""
+    source = text_of(code.co_filename) if use_source else ""
     ends = [node.end_lineno or node.lineno for node in _parse(source)]
     index = next((k for k, end in enumerate(ends) if end >= code.co_firstlineno), None)
     if index is None:

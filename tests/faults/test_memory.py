@@ -9,12 +9,14 @@ import linecache
 import sys
 import tracemalloc
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fastad
 from fastad.api import dispatch
+from fastad.capture import sources
 from fastad_kernels.cpu import native
 
 x = np.linspace(0.1, 0.9, 5)
@@ -47,6 +49,7 @@ def growth(step, settling, count):
 def test_a_million_calls():
     f = fastad.value_and_grad(lambda x, rate: np.sum(x * x) * rate)
     f(x, 0.0)
+    gc.collect()
     references = sys.getrefcount(x)
     assert (growth(lambda k: f(x, k + 0.5), 100, 1_000_000) < 0.1).all()
     assert sys.getrefcount(x) == references
@@ -152,6 +155,17 @@ def test_only_recent_functions_and_those_in_use_keep_their_traces(define, monkey
     assert fastad.cache_info().traces == before
 
 
+def test_only_recent_source_files_stay_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "RECENT_FILES", 2)
+    files = [str(tmp_path / f"module{k}.py") for k in range(5)]
+    for k, file in enumerate(files):
+        Path(file).write_text(f"k = {k}\n")
+    linecache.getlines(files[0])
+    for k in (0, 1, 2, 3, 2, 4):
+        assert sources.text_of(files[k]) == f"k = {k}\n"
+    assert [file in linecache.cache for file in files] == [True, False, True, False, True]
+
+
 def adder(k):
     text = f"define i64 @f(i64 %x) {{\n%y = add i64 %x, {k}\nret i64 %y\n}}"
     return native.compile_text(text, ["f"])["f"]
@@ -201,6 +215,4 @@ def test_thousands_of_short_lived_functions(kind, tmp_path, monkeypatch):
             assert fastad.value_and_grad(names["f"])(x)[0] == pytest.approx(names["f"](x))
 
     monkeypatch.setattr(dispatch, "TRACES_PER_FUNCTION", 50)
-    grown = growth(step, 600, 1500)
-    print(kind, grown, len(linecache.cache))
-    assert (grown < [4, 300]).all()
+    assert (growth(step, 600, 1500) < [2, 100]).all()
