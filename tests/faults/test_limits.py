@@ -1,7 +1,9 @@
 """Past a limit a function is refused, with its line and a way out. Below, costs are linear."""
 
+import re
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -216,7 +218,6 @@ PROGRAMS = {
     "writes": (10, lambda n: "    x = x.copy()\n" + lines("x[{k}] = x[{k} + 1] ** 2", n)),
     "unrolled": (20, lambda n: f"    for _ in iter(range({n})):\n        x = np.sin(x) * x\n"),
     "branches": (5, lambda n: lines("if x[{k}] > 1: x = np.sin(x)", n)),
-    "returns": (5, lambda n: lines("if x[0] > {k}: return np.sin(x[{k}])", n)),
     "loops": (3, lambda n: lines("for _ in range(30): x = np.cos(x + {k})", n)),
     "inputs": (10, lambda n: "    x = x * sum([np.sum(x * each['w']) for each in items])\n"),
     "recursion": (20, lambda n: f"    g = lambda k: x * g(k - 1) if k else x\n    x = g({n})\n"),
@@ -235,11 +236,15 @@ def cost(f, *args):
         captured, _ = dispatch.trace_call(dispatch.Family(), f, args, {}, {})
         return pipeline.prepare(pipeline.fuse(captured.program).kernel).text
 
+    # Python would drop a profiler in which the stack overflowed.
+    depth = sys.getrecursionlimit()
+    sys.setrecursionlimit(limits.FRAMES)
     sys.setprofile(count)
     try:
         text = work()
     finally:
         sys.setprofile(None)
+        sys.setrecursionlimit(depth)
     tracemalloc.start()
     try:
         work()
@@ -248,14 +253,31 @@ def cost(f, *args):
         tracemalloc.stop()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", PROGRAMS)
-def test_ten_times_the_usual_size_costs_about_ten_times_as_much(kind, define):
-    usual, body = PROGRAMS[kind]
+def tenfold(define, usual, body, has_items=False):
     costs = []
     for n in (usual, 10 * usual):
         f = define(f"def f(x, items):\n{body(n)}    return np.sum(x)\n")
-        items = [{"w": np.ones(1000)} for _ in range(n if kind == "inputs" else 0)]
+        items = [{"w": np.ones(1000)} for _ in range(n * has_items)]
         costs.append(cost(fastad.grad(f), np.ones(1000), items))
-    print(kind, costs[0], costs[1] / costs[0])
-    assert (costs[1] / costs[0] < 14).all()
+    return costs[1] / costs[0]
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(x, marks=[pytest.mark.slow] * (x != "writes")) for x in PROGRAMS]
+)
+def test_ten_times_the_usual_size_costs_about_ten_times_as_much(kind, define):
+    ratios = tenfold(define, *PROGRAMS[kind], has_items=kind == "inputs")
+    assert ((ratios > 2) & (ratios < 12)).all()
+
+
+@pytest.mark.slow
+def test_nested_branches_cost_what_the_manual_says(define):
+    """Several passes copy a region once for each region around it."""
+    calls, *sizes = tenfold(define, 5, lambda n: lines("if x[0] > {k}: return np.sin(x[{k}])", n))
+    assert calls < 30 and max(sizes) < 12
+
+
+def test_the_manual_states_each_limit():
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+    stated = [int(x.replace(",", "")) for x in re.findall(r"\| ([\d,]+) \|", page)]
+    assert sorted(stated) == sorted(x for name, x in vars(limits).items() if name.isupper())

@@ -95,7 +95,11 @@ def test_ctrl_c_anywhere_in_a_trace():
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_anywhere_in_a_compile():
     def near_a_lock(frame):
-        return frame.f_globals["__name__"] in ("threading", native.__name__, "fastad.api.dispatch")
+        return frame.f_globals.get("__name__") in (
+            "threading",
+            native.__name__,
+            "fastad.api.dispatch",
+        )
 
     assert sweep(small, itertools.count(), near_a_lock) > 30
     assert sweep(small, itertools.count(0, 2999), lambda frame: True) > 10
