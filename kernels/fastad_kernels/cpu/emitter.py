@@ -214,7 +214,7 @@ class CpuEmitter(Emitter):
                 self.lanes, self._variable = lanes, loop.variable
             with self.builder.if_then(((whole < stop) & (start < stop)).value), self.scope():
                 body(whole, stop - whole)
-        self.lanes, self._variable, self._active = 1, None, None
+        self.lanes, self._variable, self._first, self._active = 1, None, self.literal(0), None
 
     def _settle(self, edge: ir.Instruction, loop: For) -> None:
         """The schedule has chosen this loop's form, so LLVM's attempts would only cost time."""
