@@ -9,6 +9,7 @@ from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer
 from fastad.ir import Value
 from fastad.library.contraction import Factor, contract
+from fastad.library.layout import fresh
 from fastad.library.operands import (
     as_array,
     as_axis,
@@ -65,7 +66,8 @@ def matmul(
         # `a @= v` would otherwise broadcast the product over `a`.
         raise ValueError("inplace matrix multiplication requires a matrix as the second operand")
     product = _stacked("matmul", a, "ik"[-a.ndim :], b, "kj"[: b.ndim], out)
-    return deliver(Tracer(product), out, casting)
+    # The product of two matrices is in C order, whatever theirs.
+    return deliver(fresh(product) if a.ndim == b.ndim == 2 else Tracer(product), out, casting)
 
 
 @replaces(np.vecdot, np.linalg.vecdot)

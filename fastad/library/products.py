@@ -11,7 +11,7 @@ from fastad.capture.table import method, replaces
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import Value
 from fastad.library.contraction import Factor, contract
-from fastad.library.layout import is_contiguous
+from fastad.library.layout import fresh, is_contiguous
 from fastad.library.operands import (
     as_array,
     as_axes,
@@ -70,7 +70,9 @@ def _stored(product: Value, out: Any) -> Tracer:
 def dot(a: Any, b: Any, out: Any = None) -> Tracer:
     left, right = promoted(a, b)
     axes = ([left.ndim - 1], [max(right.ndim - 2, 0)]) if left.ndim and right.ndim else ([], [])
-    return _stored(_over_axes(left, right, *axes), out)
+    result = _stored(_over_axes(left, right, *axes), out)
+    # The product of two matrices is in C order, whatever theirs.
+    return fresh(result.value) if out is None and left.ndim == right.ndim == 2 else result
 
 
 @replaces(np.linalg.multi_dot)
