@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all test-oldest test-onnx lint format bench gpu gpu-driver check-install clean
+.PHONY: demo test test-all test-oldest test-onnx fuzz lint format bench gpu gpu-driver check-install clean
 # Two runs of pip in one environment would collide.
 .NOTPARALLEL:
 
@@ -24,6 +24,9 @@ test-oldest:
 
 test-onnx: $(VENV)/.has-test
 	$(BIN)/python scripts/run_onnx_tests.py $(ARGS)
+
+fuzz: $(VENV)/.has-test
+	PYTHONPATH=tests $(BIN)/python -m random_programs $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
