@@ -15,8 +15,8 @@ from fastad.primitives import elementwise as each
 from fastad.primitives.elementwise import CAST
 from fastad.primitives.indexing import PUT, TAKE
 from fastad.primitives.pointwise import Elementwise
-from fastad.primitives.reduction import REDUCE
-from fastad.primitives.shape import BROADCAST, PERMUTE, RESHAPE
+from fastad.primitives.reduction import MATMUL, REDUCE
+from fastad.primitives.shape import BROADCAST, IOTA, PERMUTE, RESHAPE
 from fastad_kernels.expressions import SHORT
 
 # Applies a primitive, simplifying as it does.
@@ -222,6 +222,50 @@ def _power(make: Make, x: Value, y: Value) -> Value | None:
     return make(each.divide, _full(make, 1, x), result) if exponent < 0 else result
 
 
+# Products with unit vectors
+
+
+def _first_of_range(x: Value, axis: int) -> int | None:
+    """If a matrix counts up along one axis and is constant along the other, where it starts."""
+    op = _made_by(x, BROADCAST)
+    if not op or op.params["axes"] != (axis,):
+        return None
+    counter, first = op.operands[0], 0
+    if total := _made_by(counter, each.add):
+        first, counter = uniform(total.operands[0]), total.operands[1]
+    return int(first) if first is not None and _made_by(counter, IOTA) else None
+
+
+def _diagonal(x: Value) -> tuple[int, list[Value]] | None:
+    """If only `x[first + k, k]` can be other than zero, `first` and the matrices that scale it."""
+    if op := _made_by(x, each.scale):
+        found = _diagonal(op.operands[0])
+        return found and (found[0], [*found[1], op.operands[1]])
+    ones = _made_by(x, CAST)
+    if not ones or not (test := _made_by(ones.operands[0], each.equal)):
+        return None
+    rows, first = map(_first_of_range, test.operands, (0, 1))
+    return (first, []) if rows == 0 and first is not None else None
+
+
+def _matmul(make: Make, a: Value, b: Value, strong: bool) -> Value | None:
+    """A Jacobian's unit vectors only pick out rows. That holds if their zeros are strong."""
+    if not strong or a.ndim != 2 or not is_static(a.shape) or not (found := _diagonal(a)):
+        return None
+    (first, factors), (height, count) = found, static(a.shape)
+    if not 0 <= first <= height - count:
+        return None
+    rows = Span(first, count)
+    for factor in factors:
+        square = make(TAKE, factor, access=(rows, Span(0, count)))
+        diagonal = make(TAKE, square, access=(make(IOTA, extent=count),) * 2)
+        b = make(each.scale, _spread(make, diagonal, b.shape, [0]), b)
+    if height == count:
+        return b
+    zeros = _spread(make, make(CONSTANT, value=np.zeros((), b.dtype)), (height, b.shape[1]))
+    return make(PUT, zeros, b, access=(rows, Span(0, b.shape[1])), combine=None)
+
+
 _RULES: dict[Primitive, Callable[..., Value | None]] = {
     CONSTANT: _constant,
     BROADCAST: _broadcast,
@@ -230,6 +274,7 @@ _RULES: dict[Primitive, Callable[..., Value | None]] = {
     TAKE: _take,
     PUT: _put,
     REDUCE: _reduce,
+    MATMUL: _matmul,
     each.multiply: _multiply,
     each.scale: _scale,
     each.divide: _divide,

@@ -128,3 +128,25 @@ def test_a_new_data_length_compiles_nothing():
             f(p, x[:length])[0], objectives.mixture(p, x[:length]), rtol=1e-13
         )
     assert fastad.cache_info().compiles == before
+
+
+@pytest.mark.parametrize("mode", [fastad.jacfwd, fastad.jacrev])
+def test_a_jacobian_multiplies_by_no_unit_vectors(mode):
+    def f(shift, u, kernel):
+        return np.sum(shift), np.sin(kernel @ u**3 + shift[0])
+
+    random = np.random.default_rng(0)
+    args = shift, u, kernel = np.ones(2), random.normal(size=90), random.normal(size=(70, 90))
+    jacobian = mode(f, argnums=(0, 1))
+    assert fastad.explain(jacobian, *args).ir.count("matmul") == 1
+    (by_shift, by_u), slopes = jacobian(*args)[1], np.cos(kernel @ u**3 + shift[0])[:, None]
+    np.testing.assert_allclose(by_shift, slopes * [1, 0], atol=1e-12)
+    np.testing.assert_allclose(by_u, slopes * kernel * 3 * u**2, atol=1e-11)
+
+
+def test_an_infinite_entry_stays_in_its_place_in_a_jacobian():
+    matrix, x = np.ones((20, 20)), np.arange(20.0)
+    matrix[3, 4], matrix[5, 0] = np.inf, 0
+    with np.errstate(all="ignore"):
+        wanted = np.where(matrix == 0, 0, matrix / (2 * np.sqrt(x)))
+    np.testing.assert_allclose(fastad.jacfwd(lambda x: matrix @ np.sqrt(x))(x), wanted)
