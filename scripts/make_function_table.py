@@ -11,20 +11,30 @@ from pathlib import Path
 import numpy as np
 import scipy.fft
 import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
+import scipy.ndimage
 import scipy.optimize
+import scipy.signal
+import scipy.sparse.linalg
 import scipy.spatial.distance
+import scipy.spatial.transform
 import scipy.special
+import scipy.stats
 
 import fastad.capture.entry  # registers the builtins that look at objects
 import fastad.library  # fills the table
 import fastad.ops
-from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, PROPERTIES, replacement_for
+from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, ON_DEMAND, PROPERTIES, replacement_for
+from fastad.library.pandas_objects.methods import FILTERING, MOVING, RANKED
+from fastad.library.scipy_stats.further import FURTHER
 from fastad.library.scipy_stats.univariate import FAMILIES
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
 # Leaving out what later versions of NumPy lack makes the page the same under each.
 REMOVED = {"row_stack"}
+# Old names, which not every version of SciPy has.
+ALIASES = {"pchip", "solve_lyapunov", "jn"}
 # These are registered only to be refused.
 REFUSED = {"as_strided", "may_share_memory", "shares_memory"}
 
@@ -72,7 +82,8 @@ solves, inverses, determinants and Cholesky factors are straight-line code that 
 and every `qr`, `eigh` and `svd`, call LAPACK from the compiled program.
 
 A SciPy sparse matrix multiplies a dense vector or matrix from either side. Its elements are read on
-each call and have no derivative, and a new number of them costs a new trace.
+each call, and a new number of them costs a new trace. For elements that are differentiated, see
+[below](#traced-on-demand).
 
 Some options are called back, and so have no derivative: `qr` with `pivoting`, `lwork` or raw
 reflectors, `eigh` with `subset_by_value`, `svd` for the vectors with `hermitian`, and `lstsq` with
@@ -156,8 +167,8 @@ argument, and `zeta` without `q` is called back. [Accuracy](accuracy.md) has the
 
 Frozen forms work too, whether they are made inside the function or outside it. Each method is
 differentiable in its shapes, `loc`, `scale` and point, except in counts and a count's `loc`.
-Outside the support the derivative is zero, and within it an invalid parameter makes it NaN. Other
-methods and distributions are called back, as is `multivariate_normal` with a `Covariance` object. A
+Outside the support the derivative is zero, and within it an invalid parameter makes it NaN. More
+distributions and quantiles are [traced on demand](#traced-on-demand). The others are called back, as is `multivariate_normal` with a `Covariance` object. A
 singular covariance cannot be differentiated.
 
 ## Solvers
@@ -193,6 +204,62 @@ thousands of sensitivities.
 | A parameter of an integral that is complex, or whose length varies | A derivative in it is refused. |
 | `quad` with a `weight` | A derivative in the limits or in `wvar` is refused. |
 | `events`, `dense_output`, `callback`, complex results, `wopts`, a `weight` with `full_output`, or more equations than unknowns | The call runs as plain Python, and a derivative is refused. |
+
+## Traced on demand
+
+These are traced only where a derivative may pass through them, and there only in double precision.
+On data they are called back, with all of their options. With an option that is not traced, the
+error says that the function has no derivative rule "with these arguments".
+
+| Module | Functions and classes |
+|---|---|
+{on_demand}
+
+| Also | What is traced |
+|---|---|
+| `np.polynomial` | In each basis, the functions that end in `val`, `val2d`, `vander`, `fit`, `der` and `int`; and the class, with its call and `deriv` |
+| Interpolators | Calls, `derivative`, `antiderivative` and `integrate`. One that was built from data can be called at differentiated points, and so can `PPoly`, `RectBivariateSpline` and a smoothing spline. |
+| `Rotation` | `*`, indexing, `inv`, `apply`, `magnitude`, `as_matrix`, `as_quat`, `as_rotvec`, `as_euler` |
+| Sparse matrices | Arithmetic, indexing, changes of format, and writes into a `lil` or `dok` matrix that the function made |
+| Distributions | {further}, and `multinomial`. `betabinom`, `multinomial`, `skewnorm` and `vonmises` have only their densities. |
+| Quantiles | `ppf` and `isf` of every continuous distribution whose `cdf` is traced |
+
+| Case | Limit |
+|---|---|
+| Sparse and banded matrices, `CubicSpline`, `make_interp_spline`, cosine and sine transforms, `resample`, `decimate` | They work through a dense matrix, of at most 4096 by 4096. |
+| Sylvester, Lyapunov and Riccati equations | At most 64 by 64 |
+| `eig`, `eigvals`, `lu_factor`, Riccati equations, and quantiles with no formula | Derivatives are exact up to the seventh order. |
+| `eig`, `eigvals` | The matrix must have a basis of eigenvectors, and for `eig` no value may repeat. |
+| `sqrtm`, `logm`, `fractional_matrix_power` | The matrix must be real, with no eigenvalue at zero or on the negative axis. |
+| Bessel and hypergeometric functions, and orthogonal polynomials | SciPy computes the value on each run. Only the last argument has a derivative. |
+| `make_interp_spline`, FITPACK's splines | The positions of the samples have no derivative. |
+| Grids, and `quantile` | The method must be `"linear"`. |
+| `dblquad` | Its error estimate is that of the outer integral. |
+
+## pandas
+
+A Series or a DataFrame may have any index, and columns of any dtype. pandas decides the labels on
+each run, so it takes about twice its usual time; arithmetic on Series with equal labels is compiled.
+
+| Kind | With a derivative |
+|---|---|
+| Building | `Series`, `DataFrame`, `concat`, `merge`, `melt`, `pivot`, `assign`, and `map` with a dict or a Series |
+| Indexing | `[]`, `loc`, `iloc`, `at`, `iat` and attributes, to read or to write. Before pandas 3, only whole columns can be written. |
+| Arithmetic | Operators and ufuncs, with alignment; `add`, `mul` and their kin; `abs` `clip` `diff` `dot` `pct_change` |
+| Summaries | `autocorr` `corr` `cov` `cumprod` `cumsum` `max` `mean` `median` `min` `prod` `quantile` `sem` `std` `sum` `var` |
+| Moving values | {moving} |
+| `groupby`, `resample` | Iteration, `agg`, `transform`, `apply`, `first`, `last`, `shift`, `diff`, and the summaries of one column |
+| `rolling`, `expanding` | `apply` `max` `mean` `median` `min` `quantile` `std` `sum` `var` |
+| `ewm` | `mean` and `sum`, also in the rate of decay |
+| Your functions | `pipe`; `apply` and `map`, which trace the function once for each element, row or group; `items`, `iterrows`, `itertuples` |
+
+| Case | Result |
+|---|---|
+| Any other method | It works on data, and a derivative through it is refused. |
+| A nullable or object column of numbers, or an Index, meets a differentiated value | It is converted to float64. If it holds `pd.NA`, that is refused. |
+| A differentiated value becomes a label or a key | A derivative is refused. |
+| A column is written to the caller's DataFrame | The caller gets the column. |
+| A write to the caller's Series; `query` or `eval` with `@name` | Refused |
 
 ## `fastad.ops`
 
@@ -236,7 +303,44 @@ def replaced_names(module: object) -> list[str]:
         and name not in REMOVED | REFUSED
         and not name.startswith("_")
         and (replacement_for(members[name]) is not None or id(members[name]) in OBJECTS)
+        and not is_on_demand(members[name])
     ]
+
+
+def is_on_demand(member: object) -> bool:
+    return callable(member) and replacement_for(member) is not None and member in ON_DEMAND
+
+
+def on_demand_groups() -> dict[str, Iterable[str]]:
+    modules = {"np": np, "np.emath": np.emath, "np.linalg": np.linalg}
+    for name in [
+        "fft",
+        "integrate",
+        "interpolate",
+        "linalg",
+        "ndimage",
+        "signal",
+        "sparse",
+        "special",
+        "stats",
+    ]:
+        modules[f"scipy.{name}"] = getattr(scipy, name)
+    modules["scipy.sparse.linalg"] = scipy.sparse.linalg
+    modules["scipy.spatial.transform.Rotation"] = scipy.spatial.transform.Rotation
+    return {
+        f"`{title}`": [
+            name
+            for name in vars(module)
+            if name not in ALIASES
+            and not name.startswith("_")
+            and is_on_demand(getattr(module, name))
+        ]
+        for title, module in modules.items()
+    }
+
+
+def listing(listed: Iterable[str]) -> str:
+    return " ".join(f"`{name}`" for name in sorted(listed))
 
 
 def rows(groups: dict[str, Iterable[str]]) -> str:
@@ -316,6 +420,9 @@ def page() -> str:
                 "`scipy.integrate`": replaced_names(scipy.integrate),
             }
         ),
+        on_demand=rows(on_demand_groups()),
+        further=listing(FURTHER),
+        moving=listing(MOVING | RANKED | FILTERING),
         ops=rows({"`fastad.ops`": fastad.ops.__all__}),
         python=rows({"`math`": replaced_names(math), "Builtins": replaced_names(builtins)}),
     )

@@ -6,10 +6,21 @@ import numpy as np
 
 from fastad.capture import series
 from fastad.capture.callbacks import call_back
+from fastad.capture.dependence import is_differentiated
 from fastad.capture.mirrors import StandIn, original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.provenance import is_pure
-from fastad.capture.table import LABELLED, METHODS, check_keywords, method, name_of, replacement_for
+from fastad.capture.table import (
+    LABELLED,
+    METHODS,
+    OBJECT_METHODS,
+    ON_DEMAND,
+    check_keywords,
+    load_deferred,
+    method,
+    name_of,
+    replacement_for,
+)
 from fastad.capture.templates import Template, has_token
 from fastad.capture.trace import active, current, tracing
 from fastad.capture.tracer import Kind, Tracer, is_supported, with_layout_of
@@ -56,7 +67,7 @@ def _is_foldable(result: Any) -> bool:
 
 def call_unlisted(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function that has no replacement, or whose replacement declines."""
-    if (product := series.table_product(function, args)) is not NotImplemented:
+    if (product := METHODS["table_product"](function, args)) is not NotImplemented:
         return product
     pure = is_pure(function)
     # Under a differentiation, even an array with a constant value may be the variable.
@@ -76,6 +87,26 @@ def call_unlisted(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return call_back(name, StandIn(function, vars), args, kwargs, not forgetful, pure)
 
 
+def _declined(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if function not in ON_DEMAND:
+        return call_unlisted(function, args, kwargs)
+    name = f"{name_of(function)}, with these arguments,"
+    return call_back(name, StandIn(function, vars), args, kwargs, False, is_pure(function))
+
+
+@method("object_method")
+def object_method(owner: Opaque, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Trace a method of an object that holds data, if an argument has a derivative, or decline."""
+    load_deferred()
+    kind = type(owner.fastad_example)
+    for base in kind.__mro__:
+        # A subclass may have a method of its own.
+        is_inherited = getattr(base, name, None) in (None, getattr(kind, name, None))
+        if (base, name) in OBJECT_METHODS and is_inherited and is_differentiated(args, kwargs):
+            return OBJECT_METHODS[base, name](owner, *args, **kwargs)
+    return NotImplemented
+
+
 @method("dispatch")
 def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if active.trace is None:
@@ -85,8 +116,11 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     replacement = replacement_for(function)
     if replacement is None:
         return call_unlisted(function, args, kwargs)
+    if function in ON_DEMAND and not is_differentiated(args, kwargs):
+        return call_unlisted(function, args, kwargs)
     if function in LABELLED:
-        return replacement(*args, **kwargs)
+        result = replacement(*args, **kwargs)
+        return _declined(function, args, kwargs) if result is NotImplemented else result
     is_builtin = getattr(function, "__module__", "") == "builtins"
     if not is_builtin and (result := series.call(function, args, kwargs)) is not NotImplemented:
         return result
@@ -97,7 +131,7 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     check_keywords(name_of(function), replacement, kwargs)
     result = METHODS["with_any_types"](function, replacement, args, kwargs)
     if result is NotImplemented:
-        return call_unlisted(function, args, kwargs)
+        return _declined(function, args, kwargs)
     return with_layout_of(result, args)
 
 

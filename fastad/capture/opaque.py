@@ -75,6 +75,9 @@ class Opaque:
         return self._apply(operator.getitem, self, key)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = METHODS["object_method"](self, "__call__", args, kwargs)
+        if result is not NotImplemented:
+            return result
         return call_back(name_of(self.fastad_example), self, args, kwargs, remembers=True)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -153,6 +156,9 @@ class _Method:
             product = METHODS["table_product"](operator.matmul, (self.owner, *args))
             if product is not NotImplemented:
                 return product
+        result = METHODS["object_method"](self.owner, self.name, args, kwargs)
+        if result is not NotImplemented:
+            return result
         kind = type(self.owner.fastad_example)
         current().outside_may_have_changed = True
         remembers = not kind.__module__.startswith(_FORGETFUL)

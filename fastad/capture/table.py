@@ -20,6 +20,10 @@ PROPERTIES: dict[str, Callable[..., Any]] = {}
 OBJECTS: dict[int, Any] = {}
 # The functions whose replacements take Series and other objects as they are.
 LABELLED: set[Any] = set()
+# Those that are replaced only where an argument may have a derivative, and else are called back.
+ON_DEMAND: set[Any] = set()
+# The same for methods of objects that are not traced into, by class and name.
+OBJECT_METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 
 
 def replaces(*originals: Any) -> Callable[[F], F]:

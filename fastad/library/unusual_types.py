@@ -16,7 +16,7 @@ import numpy as np
 
 from fastad.capture.flow import lists
 from fastad.capture.mirrors import original_of
-from fastad.capture.table import method, name_of
+from fastad.capture.table import ON_DEMAND, method, name_of
 from fastad.capture.tracer import Tracer
 from fastad.ir.types import is_half
 from fastad.library import complex_forms
@@ -116,7 +116,7 @@ def call(original: Any, replacement: Callable[..., Any], args: Any, kwargs: dict
     """Call the replacement of a function, or of the method that `original` names."""
     is_type = isinstance(original, type)
     is_pythons = getattr(original, "__module__", None) in ("builtins", cmath.__name__)
-    if is_type or is_pythons or original is math.prod:
+    if is_type or is_pythons or original is math.prod or original in ON_DEMAND:
         return replacement(*args, **kwargs)
     found, asked = list(_dtypes((*args, *kwargs.values()))), _asked_dtype(args, kwargs)
     unusual = [dtype for dtype in (*found, asked) if dtype is not None and _is_unusual(dtype)]

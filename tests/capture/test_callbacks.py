@@ -200,18 +200,18 @@ def test_clock_is_read_on_each_call(clock):
         assert clock() <= f() <= clock()
 
 
-SPLINE = scipy.interpolate.CubicSpline([0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 0.0, 2.0])
+CURVE = scipy.interpolate.KroghInterpolator([0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 0.0, 2.0])
 UNLISTED = {
-    "array": lambda d: scipy.ndimage.uniform_filter1d(d, 3),
-    "scalar": lambda d: np.percentile(d, q=30),
+    "array": lambda d: scipy.ndimage.zoom(d, 2),
+    "scalar": lambda d: np.percentile(d, q=30, method="hazen"),
     "tuple": lambda d: np.histogram(d, bins=2)[1],
     "changing shape": lambda d: np.unique(d, return_counts=True)[0],
-    "record": lambda d: scipy.stats.linregress(X, d).slope,
-    "ufunc": lambda d: scipy.special.jv(1.5, d),
-    "through complex numbers": lambda d: scipy.special.wofz(d).real,
+    "record": lambda d: scipy.stats.theilslopes(X, d).slope,
+    "ufunc": lambda d: scipy.special.struve(1.5, d),
+    "through complex numbers": lambda d: scipy.special.erf(d + 1j).real,
     "standard library": lambda d: statistics.median(d.tolist()),
-    "captured object": lambda d: SPLINE(d),
-    "new object": lambda d: scipy.interpolate.CubicSpline(np.arange(4), d)(0.5),
+    "captured object": lambda d: CURVE(d),
+    "new object": lambda d: scipy.interpolate.KroghInterpolator(np.arange(4), d)(0.5),
     "closure": lambda d: scipy.optimize.toms748(lambda t: t**3 - d[0], 0, 9),
     "pandas": lambda d: pd.DataFrame({"d": d}).interpolate()["d"].to_numpy(),
 }

@@ -6,6 +6,7 @@ import pytest
 
 import fastad
 from oracle import assert_same, slope
+from sampling import sampled
 
 P = np.array([0.7, 1.3])
 DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta([0, 1, 2, 5, 6, 8, 9, 20], "D")
@@ -104,7 +105,7 @@ def rows(p, d):
 
 
 ANY_INDEX = {
-    "arithmetic": lambda p, d: d.n * p[0] + d["count"] * p[1] + np.exp(d["count"] * -p[0]),
+    "arithmetic": lambda p, d: d.n * p[0] + p[1] * d["count"] + np.exp(d["count"] * -p[0]),
     "columns": set_columns,
     "groups": lambda p, d: t(p, d).groupby("g").u.mean(),
     "transform": lambda p, d: s(p, d).groupby(d.g).transform("sum") - s(p, d),
@@ -140,7 +141,7 @@ CASES = {
     "dates as numbers": lambda p, d: np.exp(-p[0] * (d.when - d.when.min()).dt.days) * p[1],
     "dummies": lambda p, d: pd.get_dummies(d[["x", "g"]]).values @ np.append(p, p**2),
     "table arithmetic": lambda p, d: np.exp(-m(p, d)) / (1 + abs(m(p, d))) * d[["x", "n"]],
-    "table and array": lambda p, d: (d[["x", "n"]] * p) ** p[0] - d[["n", "x"]].mean() * p[1],
+    "table and array": lambda p, d: (p * d[["x", "n"]]) ** p[0] - d[["n", "x"]].mean() * p[1],
     "along rows": lambda p, d: m(p, d).div(m(p, d).sum(axis=1), axis=0).mul(d.n.values, axis=0),
     "table products": lambda p, d: (m(p, d).fillna(0).T @ d[["x", "n"]]).dot(
         pd.Series(p, ["n", "x"])
@@ -196,11 +197,6 @@ def check(case, data, compiled=False):
     assert_same(value, f(P, data))
     expected = [slope(lambda p: f(p, data), P, direction) for direction in np.eye(2)]
     np.testing.assert_allclose(gradient, expected, rtol=1e-7)
-
-
-def sampled(names, step):
-    """Every few names, and the rest as slow tests."""
-    return [pytest.param(x, marks=[pytest.mark.slow] * bool(k % step)) for k, x in enumerate(names)]
 
 
 @pytest.mark.parametrize("name", sampled(CASES, 3))

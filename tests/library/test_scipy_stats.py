@@ -305,8 +305,8 @@ def test_other_methods_work_on_data():
     draw = fastad.jit(lambda x: stats.norm(x).rvs())
     with fastad.disable_jit():
         assert draw(0.0) != draw(0.0)
-    with refused("ppf has no derivative rule", "stats.t(df).ppf"):
-        fastad.grad(lambda df: stats.t(df).ppf(0.9))(3.0)
+    with refused("entropy has no derivative rule", "stats.t(df).entropy"):
+        fastad.grad(lambda df: stats.t(df).entropy())(3.0)
 
 
 @pytest.mark.parametrize("x", [X, X[0], X[:1], np.stack([X, 2 * X]), 0.5], ids=np.shape)

@@ -9,7 +9,7 @@ from registry.cases import CASES
 
 load_deferred(everything=True)
 ufunc_cases.derive()
-for _family in ("array", "linalg", "numpy", "ops", "pandas", "python", "scipy"):
+for _family in ("array", "linalg", "numpy", "on_demand", "ops", "pandas", "python", "scipy"):
     importlib.import_module(f"registry.{_family}_cases")
 
 

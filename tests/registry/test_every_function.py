@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import fastad
-from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, PROPERTIES, name_of
+from fastad.capture.table import FUNCTIONS, METHODS, OBJECTS, ON_DEMAND, PROPERTIES, name_of
 from fastad.library.scipy_stats.univariate import FAMILIES
 from registry.cases import Case
 from registry.catalogue import case_for
@@ -44,11 +44,16 @@ def registered():
     yield from ((getattr(fastad.ops, name), f"ops.{name}") for name in fastad.ops.__all__)
 
 
+def sampled():
+    """Of the functions that are traced on demand, all but one in twelve are slow tests."""
+    for position, (key, name) in enumerate(registered()):
+        is_slow = key in ON_DEMAND and position % 12
+        if key not in REFUSED:
+            yield pytest.param(key, name, id=name, marks=[pytest.mark.slow] * bool(is_slow))
+
+
 @pytest.mark.filterwarnings("ignore:.*row_stack:DeprecationWarning")
-@pytest.mark.parametrize(
-    ("key", "name"),
-    [pytest.param(key, name, id=name) for key, name in registered() if key not in REFUSED],
-)
+@pytest.mark.parametrize(("key", "name"), list(sampled()))
 def test_value_derivatives_and_vmap(key, name):
     case = case_for(key, name)
     check(case, Case(WIDER[key], case.call) if key in WIDER else None)

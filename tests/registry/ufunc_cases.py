@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.special
 
-from fastad.capture.table import FUNCTIONS
+from fastad.capture.table import FUNCTIONS, ON_DEMAND
 from registry.cases import add
 
 ON_FLOATS = {1: lambda f, p: f(p), 2: lambda f, p, q: f(p, q), 3: lambda f, q, r, p: f(q, r, p)}
@@ -59,6 +59,6 @@ def _call_of(function):
 
 
 def derive():
-    for function in FUNCTIONS:
+    for function in FUNCTIONS.keys() - ON_DEMAND:
         if call := SPECIAL.get(function) or _call_of(function):
             add(function, call)

@@ -52,9 +52,13 @@ class _OutsideMatrix(Opaque):
         if name not in _READERS:
             return super().__getattr__(name)
         label = f"{type(self.fastad_example).__name__}.{name}"
-        return lambda *args, **kwargs: call_back(
-            label, _call_method, (self, name, *args), kwargs, remembers=False
-        )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if (result := METHODS["object_method"](self, name, args, kwargs)) is not NotImplemented:
+                return result
+            return call_back(label, _call_method, (self, name, *args), kwargs, remembers=False)
+
+        return call
 
 
 def _lift(value: Any, path: Path) -> Any:

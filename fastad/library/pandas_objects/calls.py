@@ -72,10 +72,6 @@ def _run(build: Any, moving: list[int], arrays: list[np.ndarray], objects: dict)
     return function(*args, **kwargs)
 
 
-def is_differentiated(*trees: Any) -> bool:
-    return any(map(may_be_differentiated, Template(trees, exact=True).values))
-
-
 def held(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call back with the numbers held constant, for the labels and types of the result."""
     return _Call(function, args, kwargs).emit(name, _run)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastad.capture.dependence import is_differentiated
 from fastad.capture.dispatch import is_plain
 from fastad.capture.guards import Path
 from fastad.capture.lifting import LIFTERS
@@ -23,7 +24,6 @@ from fastad.library.pandas_objects.calls import (
     held,
     held_write,
     invoke,
-    is_differentiated,
     moved,
     plainly,
 )

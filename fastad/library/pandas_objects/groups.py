@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastad.capture.dependence import is_differentiated
 from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series
 from fastad.capture.tracer import Tracer
 from fastad.library.operands import as_array
 from fastad.library.pandas_objects import applying, summaries
-from fastad.library.pandas_objects.calls import held, invoke, is_differentiated, moved, plainly
+from fastad.library.pandas_objects.calls import held, invoke, moved, plainly
 from fastad.library.pandas_objects.frames import is_table, shaped_like
 
 _ROW = "row number of a traced table"

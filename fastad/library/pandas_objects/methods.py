@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Iterator, MappingView
 from typing import Any
@@ -11,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastad.capture.dependence import is_differentiated
 from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series, copies_on_write, refuse_write
 from fastad.capture.table import LABELLED, method, name_of, replaces
 from fastad.errors import unsupported
+from fastad.library.on_demand import attempt
 from fastad.library.pandas_objects import applying, arithmetic, rows, summaries
-from fastad.library.pandas_objects.calls import held, invoke, is_differentiated, moved, plainly
+from fastad.library.pandas_objects.calls import held, invoke, moved, plainly
 from fastad.library.pandas_objects.frames import Frame, call_changing, is_table, label
 from fastad.library.pandas_objects.groups import Groups
 from fastad.library.pandas_objects.windows import Decay, Windows
@@ -72,15 +73,6 @@ def call_method(owner: Any, name: str, args: tuple, kwargs: dict[str, Any]) -> A
 _IN_PLACE = MOVING | RANKED | CHANGING
 
 
-def _fits(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call a function of ours, or decline if it lacks one of the options."""
-    try:
-        inspect.signature(function).bind(*args, **kwargs)
-    except TypeError:
-        return NotImplemented
-    return function(*args, **kwargs)
-
-
 def _traced(owner: Any, name: str, args: tuple, kwargs: dict[str, Any]) -> Any:
     title, first = label(owner, name), next(iter([*args, *kwargs.values()]), None)
     is_lookup = name in ("map", "replace") and isinstance(first, dict | Series)
@@ -98,16 +90,16 @@ def _traced(owner: Any, name: str, args: tuple, kwargs: dict[str, Any]) -> Any:
     if name in arithmetic.OPERATORS or (name[0] == "r" and name[1:] in arithmetic.OPERATORS):
         is_clear = is_table(owner) or len(args) < 2
         return (
-            _fits(arithmetic.named_operator, owner, name, *args, **kwargs)
+            attempt(arithmetic.named_operator, owner, name, *args, **kwargs)
             if is_clear
             else NotImplemented
         )
     if name in _FORMULAS:
-        return _fits(_FORMULAS[name], owner, *args, **kwargs)
+        return attempt(_FORMULAS[name], owner, *args, **kwargs)
     if isinstance(owner, Frame) and (not is_table(owner) or is_differentiated(owner.fastad_held)):
         return NotImplemented
     if name in (*summaries.MOMENTS, "max", "min", "cumsum", "cumprod"):
-        return _fits(summaries.reduction, owner, name, *args, **kwargs)
+        return attempt(summaries.reduction, owner, name, *args, **kwargs)
     if name in ("median", "quantile"):
         return summaries.quantile(owner, name, *args, **kwargs)
     if name in ("cov", "corr"):
@@ -168,7 +160,7 @@ def numpy_function(name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Trace a function that NumPy hands to the method of that name, with NumPy's defaults."""
     owner, *rest = args
     if name == "clip":
-        return _fits(_clip, *args, **kwargs) if is_differentiated(args) else NotImplemented
+        return attempt(_clip, *args, **kwargs) if is_differentiated(args) else NotImplemented
     if len(rest) > 1 or not is_differentiated(args):
         return NotImplemented
     options = ({"ddof": 0} if name in ("std", "var") else {}) | kwargs

@@ -37,7 +37,7 @@ class Family:
 
     A formula need only hold within the `support`, which is a function of the shapes, and where
     they are `valid`. `sf` must keep its digits where `cdf` is near one. `logcdf`, `logsf` and
-    `density` have defaults, and without `ppf` or `isf` SciPy is called back for that method.
+    `density` have defaults, and SciPy is called back for any other method that is left out.
     """
 
     shapes: tuple[str, ...] = ()
@@ -45,8 +45,8 @@ class Family:
     support: Formula = lambda *shapes: (-math.inf, math.inf)
     valid: Formula = _all_positive
     log_density: Formula
-    cdf: Formula
-    sf: Formula
+    cdf: Formula | None = None
+    sf: Formula | None = None
     density: Formula | None = None
     logcdf: Formula | None = None
     logsf: Formula | None = None
@@ -57,7 +57,8 @@ class Family:
     def methods(self) -> list[str]:
         density = "pmf" if self.is_discrete else "pdf"
         inverses = [name for name in ("ppf", "isf") if getattr(self, name)]
-        return [density, f"log{density}", "cdf", "logcdf", "sf", "logsf", *inverses]
+        tails = ["cdf", "logcdf", "sf", "logsf"] if self.cdf else []
+        return [density, f"log{density}", *tails, *inverses]
 
     def parameters(self, args: Any, kwargs: dict[str, Any]) -> list[Any]:
         """Return the shapes, then `loc` and `scale`, from arguments as SciPy takes them."""
@@ -97,7 +98,8 @@ class Family:
             result = np.where(z > np.floor(z), outside, result)
         if isinstance(high, Tracer) or high < math.inf:
             result = np.where(z > high, outside, result)
-        return np.where(z < low, outside, result) if low > -math.inf else result
+        is_bounded = isinstance(low, Tracer) or low > -math.inf
+        return np.where(z < low, outside, result) if is_bounded else result
 
     def _tail(self, method: str, z: Any, shapes: list[Any]) -> Any:
         z, (low, high) = np.floor(z) if self.is_discrete else z, self.support(*shapes)
@@ -105,6 +107,7 @@ class Family:
         if formula := getattr(self, method):
             result = formula(z, *shapes)
         else:
+            assert self.cdf and self.sf
             own, other = (f(z, *shapes) for f in (self.cdf, self.sf)[:: 1 if is_lower else -1])
             result = np.where(own < 0.5, np.log(own), np.log1p(-other))
         ends = (-math.inf, 0.0) if is_log else (0.0, 1.0)

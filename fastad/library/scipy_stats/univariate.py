@@ -12,8 +12,8 @@ from fastad.capture.guards import Path
 from fastad.capture.lifting import LIFTERS, read_attribute
 from fastad.capture.trace import current
 from fastad.library.scipy_stats import continuous, discrete
-from fastad.library.scipy_stats.families import Family
 from fastad.library.scipy_stats.mirrors import Distribution, mirror, outside, trace_methods
+from fastad.library.scipy_stats.quantiles import implicit_quantile
 
 FAMILIES = continuous.FAMILIES | discrete.FAMILIES
 _NAMES = {type(getattr(stats, name)): name for name in FAMILIES}
@@ -21,20 +21,28 @@ _NAMES = {type(getattr(stats, name)): name for name in FAMILIES}
 _FROZEN = {False: type(stats.norm()), True: type(stats.poisson(1))}
 
 
+_METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
+
+
+def _evaluate(name: str, method: str, point: Any, args: Any, kwds: Any) -> Any:
+    family = FAMILIES[name]
+    if method in family.methods:
+        return family.evaluate(method, point, family.parameters(args, kwds))
+    return implicit_quantile(name, family, method, point, family.parameters(args, kwds))
+
+
 def _frozen_method(
-    family: Family, args: Any, kwds: Any, method: str, /, *point: Any, **named: Any
+    name: str, args: Any, kwds: Any, method: str, /, *point: Any, **named: Any
 ) -> Any:
     keyword = "q" if method in ("ppf", "isf") else "k" if method.endswith("pmf") else "x"
-    if method not in family.methods or len(point) + len(named) != 1 or named.keys() - {keyword}:
+    if method not in _METHODS or len(point) + len(named) != 1 or named.keys() - {keyword}:
         return NotImplemented
-    return family.evaluate(
-        method, point[0] if point else named[keyword], family.parameters(args, kwds)
-    )
+    return _evaluate(name, method, point[0] if point else named[keyword], args, kwds)
 
 
 def _frozen(dist: Distribution, source: Any, args: Any, kwds: Any) -> Distribution:
     family = FAMILIES[_NAMES[dist.fastad_class]]
-    evaluate = functools.partial(_frozen_method, family, args, kwds)
+    evaluate = functools.partial(_frozen_method, _NAMES[dist.fastad_class], args, kwds)
     family.parameters(args, kwds)
     return mirror(_FROZEN[family.is_discrete], evaluate, source, args=args, kwds=kwds, dist=dist)
 
@@ -46,10 +54,10 @@ def _unfrozen(value: Any, path: Path) -> Distribution:
         if method in ("freeze", "__call__"):
             return _frozen(dist, functools.partial(source, *args, **kwargs), args, kwargs)
         keyword = "q" if method in ("ppf", "isf") else "k" if family.is_discrete else "x"
-        if method not in family.methods or not (args or keyword in kwargs):
+        if method not in _METHODS or not (args or keyword in kwargs):
             return NotImplemented
         point = args[0] if args else kwargs.pop(keyword)
-        return family.evaluate(method, point, family.parameters(args[1:], kwargs))
+        return _evaluate(_NAMES[type(value)], method, point, args[1:], kwargs)
 
     dist = mirror(type(value), evaluate, source)
     return dist

@@ -1,0 +1,1 @@
+"""`scipy.sparse`, with elements that are differentiated."""
