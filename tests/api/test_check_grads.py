@@ -175,7 +175,7 @@ def test_value_that_is_not_finite():
 
 
 def test_function_with_no_derivative_does_not_pass():
-    for f in (scipy.special.airy, fastad.primitive(np.sin)):
+    for f in (scipy.special.shichi, fastad.primitive(np.sin)):
         with pytest.raises(fastad.UnsupportedError, match="has no"):
             fastad.check_grads(f, (0.5,))
 

@@ -64,7 +64,7 @@ def test_a_matrix_that_is_built_or_changed_inside():
     check_value(f, X, sparse.lil_array(DENSE))
 
 
-def test_the_matrix_itself_has_no_derivative():
-    a = sparse.csr_array(DENSE)
+def test_a_matrix_too_large_to_be_dense_has_no_derivative():
+    a = sparse.eye_array(5000, format="csr")
     with refused("has no derivative rule", "a * t"):
-        fastad.grad(lambda t: np.sum((a * t) @ X))(2.0)
+        fastad.grad(lambda t: np.sum((a * t) @ np.ones(5000)))(2.0)

@@ -49,6 +49,8 @@ def as_numbers(x: Any) -> Any:
     if not _is_array(x):
         return x
     real = x.fastad_example
+    if getattr(real, "dtype", None) in (np.float16, np.complex64, np.complex128):
+        return x
     if is_table(x) and all(isinstance(d, np.dtype) and d.kind in "fiu" for d in real.dtypes):
         return x
     numbers = moved("converting to floats", _as_floats, x)
