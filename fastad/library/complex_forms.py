@@ -71,7 +71,7 @@ def _interp(
 FORMS: dict[str, Callable[..., Any]] = {
     "vdot": _conjugating(np.vdot),
     "vecdot": _conjugating(np.vecdot),
-    "vecmat": _conjugating(getattr(np, "vecmat", None)),
+    "vecmat": _conjugating(np.vecmat),
     "var": _variance(np.var, takes_root=False),
     "std": _variance(np.var, takes_root=True),
     "nanvar": _variance(np.nanvar, takes_root=False),

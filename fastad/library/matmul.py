@@ -103,7 +103,5 @@ def _with_vector(ufunc: np.ufunc, a_core: str, b_core: str) -> Callable[..., Tra
     return product
 
 
-# These two came with NumPy 2.2.
-if hasattr(np, "matvec"):
-    replaces(np.matvec)(_with_vector(np.matvec, "ik", "k"))
-    replaces(np.vecmat)(_with_vector(np.vecmat, "k", "kj"))
+replaces(np.matvec)(_with_vector(np.matvec, "ik", "k"))
+replaces(np.vecmat)(_with_vector(np.vecmat, "k", "kj"))

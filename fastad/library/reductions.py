@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.table import method, replaces
-from fastad.capture.tracer import Kind, Tracer
+from fastad.capture.tracer import Tracer
 from fastad.library.diagonals import diagonal
 from fastad.library.operands import as_array
 from fastad.library.ufunc_reduce import NOT_GIVEN, reduce_with
@@ -77,11 +77,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 
 @replaces(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
-    count = sum(Tracer(ew.cast(as_array(a).value, np.dtype(bool))), axis, keepdims=keepdims)
-    # Before NumPy 2.3, the count of a whole array is a Python int.
-    if axis is None and not keepdims and type(np.count_nonzero(())) is int:
-        return Tracer(count.value, Kind.PYTHON_SCALAR)
-    return count
+    return sum(Tracer(ew.cast(as_array(a).value, np.dtype(bool))), axis, keepdims=keepdims)
 
 
 @replaces(np.trace)

@@ -198,8 +198,6 @@ COMPOSED = {
 
 @pytest.mark.parametrize("names", COMPOSED)
 def test_each_composed_function_differentiates(names):
-    if not all(hasattr(np, name) for name in names.split() if name in ("matvec", "cumulative_sum")):
-        pytest.skip("this version of NumPy lacks it")
     check_derivatives(COMPOSED[names], Z)
 
 

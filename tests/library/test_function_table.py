@@ -65,7 +65,6 @@ def test_core_methods_are_registered():
     assert set(ARRAY_METHODS.split()) <= METHODS.keys()
 
 
-@pytest.mark.skipif(not hasattr(np, "matvec"), reason="the page lists functions from NumPy 2.2")
 def test_page_is_current():
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "make_function_table.py"))
     written = script["PAGE"].read_text(encoding="utf-8")

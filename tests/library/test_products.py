@@ -17,7 +17,7 @@ A, B, V = sample((3, 3)), sample((3, 3), seed=1), sample(3, seed=2)
 SHAPES = [(), (1,), (3,), (0,), (2, 3), (3, 2), (3, 0), (0, 3), (2, 3, 3), (4, 1, 2, 3)]
 PRODUCTS = [np.matmul, np.dot, np.vdot, np.vecdot, np.inner, np.outer, np.tensordot, np.kron]
 PRODUCTS += [np.cross, np.polyval, polynomial.polyval, np.linalg.outer]
-PRODUCTS += [getattr(np, name) for name in ("matvec", "vecmat") if hasattr(np, name)]
+PRODUCTS += [np.matvec, np.vecmat]
 
 
 def each(functions):

@@ -30,9 +30,8 @@ def edges(name):
         return grid[:, np.isin(grid[0], [0, 1, 3] if name == "polygamma" else [NAN, 0.5, 1, 3])]
     if name == "betaln":  # SciPy's answers for NaN and for two infinities follow no rule.
         return grid[:, np.isfinite(grid.min(axis=0))]
-    if name.startswith("betainc"):  # Before SciPy 1.16, a shape of zero or infinity gave NaN.
-        is_limit = np.isin(grid[:2], [0, INF]).any(axis=0)
-        return grid[:, ~is_limit] if np.isnan(sp.betainc(0, 1, 0.5)) else grid
+    if name == "expi" and np.isnan(CASES[name].function(INF)):  # A fault of SciPy 1.16.
+        return grid[:, grid[0] != INF]
     return grid
 
 

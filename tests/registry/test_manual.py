@@ -18,8 +18,6 @@ HOMES = {"NumPy": "np", "Their methods": "np.add", "Arrays": None, "Builtins": "
 # These call Python by design. So do sorts and Fourier transforms, but from their own primitives.
 CALLING_BACK = {"builtins.print", "np.roots"}
 SOLVERS = ("scipy.optimize.", "scipy.integrate.")
-# NumPy 2.2 brought these, and 2.1 the last three.
-RECENT = {"np.matvec", "np.vecmat", "np.unstack", "np.cumulative_sum", "np.cumulative_prod"}
 
 
 def rows():
@@ -60,8 +58,6 @@ def test_the_tables_are_all_read():
 @pytest.mark.parametrize("path", PATHS)
 def test_name_traces(path, monkeypatch):
     subject = resolve(path)
-    if subject is None and path in RECENT:
-        pytest.skip("this version of NumPy lacks it")
     assert subject is not None, f"{path} does not exist"
     is_member = path.startswith("np.ndarray.")
     case = case_for(path.rpartition(".")[2] if is_member else key(subject), path)

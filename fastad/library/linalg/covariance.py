@@ -12,8 +12,6 @@ from fastad.library.linalg.arguments import in_double, replaces_real
 from fastad.library.operands import as_array, as_dtype, held_constant, same_extent
 from fastad.primitives.effects import check
 
-_TRANSPOSES_ONE_ROW = np.lib.NumpyVersion(np.__version__) >= "2.2.0"
-
 
 def _variables(data: Any, name: str, dtype: np.dtype) -> Any:
     x = Tracer(as_array(data).value, Kind.ARRAY)
@@ -53,8 +51,7 @@ def cov(
         dtype = np.result_type(*(as_array(z).dtype for z in (m, y) if z is not None), np.float64)
     dtype = as_dtype(dtype)
     x = _variables(m, "m", dtype)
-    # NumPy's versions differ on whether a single row is one variable or one observation.
-    if not rowvar and as_array(m).ndim == 2 and (_TRANSPOSES_ONE_ROW or x.extents[0] != 1):
+    if not rowvar and as_array(m).ndim == 2:
         x = x.T
     if x.extents[0] == 0:
         return Tracer(in_double(np.zeros((0, 0))))

@@ -62,6 +62,7 @@ def logit(p: Term) -> Term:
     return where(abs(p - 0.5) < 0.25, 2 * np.arctanh(2 * p - 1), np.log(p) - np.log1p(-p))
 
 
+@replaces(scipy.special.softplus)
 def softplus(x: Any, **options: Any) -> Any:
     if not is_numeric(x):
         return NotImplemented
@@ -69,7 +70,3 @@ def softplus(x: Any, **options: Any) -> Any:
     if options or array.dtype.kind != "f":
         return np.logaddexp(0, array, **options)
     return Tracer(special.softplus(array.value))
-
-
-if hasattr(scipy.special, "softplus"):  # From SciPy 1.15.
-    replaces(scipy.special.softplus)(softplus)
