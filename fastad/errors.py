@@ -30,6 +30,10 @@ class LoopChanged(PathChanged):
 UnsupportedError.__module__ = PerformanceWarning.__module__ = "fastad"
 
 
+# The files whose lines are no longer those of the code that was loaded from them.
+edited_files: set[str] = set()
+
+
 class Location(NamedTuple):
     """A line of the user's code."""
 
@@ -39,7 +43,7 @@ class Location(NamedTuple):
 
     @property
     def source(self) -> str:
-        return linecache.getline(self.file, self.line).strip()
+        return "" if self.file in edited_files else linecache.getline(self.file, self.line).strip()
 
     def __str__(self) -> str:
         header = f'  File "{self.file}", line {self.line}, in {self.function}'

@@ -203,7 +203,8 @@ thousands of sensitivities.
 | `root` with `"lm"`; `quad` with `points` and `full_output` | The results lack `cov_x`, `fjac`, `ipvt` and `qtf`; and `pts`, `level` and `ndin`. |
 | A parameter of an integral that is complex, or whose length varies | A derivative in it is refused. |
 | `quad` with a `weight` | A derivative in the limits or in `wvar` is refused. |
-| `events`, `dense_output`, `callback`, complex results, `wopts`, a `weight` with `full_output`, or more equations than unknowns | The call runs as plain Python, and a derivative is refused. |
+| `solve_ivp` with `events` or `dense_output` | Each event's time is a root, which costs several more solves, and a new number of steps costs a new trace. `sol` can only be called, at distinct times within the interval, and each call is a solve. |
+| `callback`, complex results, `wopts`, a `weight` with `full_output`, or more equations than unknowns | The call runs as plain Python, and a derivative is refused. |
 
 ## Traced on demand
 
@@ -221,6 +222,9 @@ error says that the function has no derivative rule "with these arguments".
 | Interpolators | Calls, `derivative`, `antiderivative` and `integrate`. One that was built from data can be called at differentiated points, and so can `PPoly`, `RectBivariateSpline` and a smoothing spline. |
 | `Rotation` | `*`, indexing, `inv`, `apply`, `magnitude`, `as_matrix`, `as_quat`, `as_rotvec`, `as_euler` |
 | Sparse matrices | Arithmetic, indexing, changes of format, and writes into a `lil` or `dok` matrix that the function made |
+| Linear systems | `step`, `impulse`, `output`, `freqresp` and `bode`, in continuous time, at times or frequencies that you give |
+| k-d trees | `query`, `query_pairs`, `query_ball_point`, `count_neighbors` |
+| `statistics` | `fmean` `mean` `median` `pstdev` `pvariance` `stdev` `variance` |
 | Distributions | {further}, and `multinomial`. `betabinom`, `multinomial`, `skewnorm` and `vonmises` have only their densities. |
 | Quantiles | `ppf` and `isf` of every continuous distribution whose `cdf` is traced |
 
@@ -243,9 +247,9 @@ each run, so it takes about twice its usual time; arithmetic on Series with equa
 
 | Kind | With a derivative |
 |---|---|
-| Building | `Series`, `DataFrame`, `concat`, `merge`, `melt`, `pivot`, `assign`, and `map` with a dict or a Series |
+| Building | `Series`, `DataFrame`, `concat`, `merge`, `melt`, `pivot`, `pivot_table`, `assign`, and `map` with a dict or a Series |
 | Indexing | `[]`, `loc`, `iloc`, `at`, `iat` and attributes, to read or to write. Before pandas 3, only whole columns can be written. |
-| Arithmetic | Operators and ufuncs, with alignment; `add`, `mul` and their kin; `abs` `clip` `diff` `dot` `pct_change` |
+| Arithmetic | Operators and ufuncs, with alignment; `add`, `mul` and their kin; `abs` `clip` `diff` `dot` `eval` `pct_change` |
 | Summaries | `autocorr` `corr` `cov` `cumprod` `cumsum` `max` `mean` `median` `min` `prod` `quantile` `sem` `std` `sum` `var` |
 | Moving values | {moving} |
 | `groupby`, `resample` | Iteration, `agg`, `transform`, `apply`, `first`, `last`, `shift`, `diff`, and the summaries of one column |
@@ -313,18 +317,12 @@ def is_on_demand(member: object) -> bool:
 
 def on_demand_groups() -> dict[str, Iterable[str]]:
     modules = {"np": np, "np.emath": np.emath, "np.linalg": np.linalg}
-    for name in [
-        "fft",
-        "integrate",
-        "interpolate",
-        "linalg",
-        "ndimage",
-        "signal",
-        "sparse",
-        "special",
-        "stats",
-    ]:
+    packages = (
+        "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
+    )
+    for name in packages.split():
         modules[f"scipy.{name}"] = getattr(scipy, name)
+    modules["scipy.spatial.distance"] = scipy.spatial.distance
     modules["scipy.sparse.linalg"] = scipy.sparse.linalg
     modules["scipy.spatial.transform.Rotation"] = scipy.spatial.transform.Rotation
     return {

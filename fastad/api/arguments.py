@@ -68,7 +68,8 @@ def check_structure(tree: Any, is_argument: bool = True, verb: str = "differenti
         check_structure(part, False, verb)
     if parts is None and (is_argument or not is_label(tree)):
         real = tree.fastad_example if isinstance(tree, Opaque) else tree
-        kind = type(real).__name__ + (f" of {real.dtype}" if isinstance(real, np.ndarray) else "")
+        has_dtype = isinstance(tree, Opaque) and hasattr(real, "dtype")
+        kind = type(real).__name__ + (f" of {real.dtype}" if has_dtype else "")
         raise TypeError(
             f"cannot {verb} a {kind}; use floats and float arrays, or tuples, "
             "lists, dicts, named tuples or dataclasses of them"

@@ -1,5 +1,7 @@
 """Where a call of a library function goes: to its replacement, to NumPy now, or to a callback."""
 
+import array
+import collections
 from typing import Any
 
 import numpy as np
@@ -74,17 +76,31 @@ def call_unlisted(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if pure and is_plain((args, kwargs), tracers=not current().scope.modes):
         template = Template((args, kwargs), exact=True)
         arrays = [np.array(current().examples[value]) for value in template.values]
-        before = [array.tobytes() for array in arrays]
+        before = [x.tobytes() for x in arrays]
         real_args, real_kwargs = template.build(arrays, {})
         with tracing(None), np.errstate(all="ignore"):
             result = function(*real_args, **real_kwargs)
-        untouched = before == [array.tobytes() for array in arrays]
+        untouched = before == [x.tobytes() for x in arrays]
         views = isinstance(result, np.ndarray) and any(np.shares_memory(result, a) for a in arrays)
         if _is_foldable(result) and untouched and not views:
             return as_traced(result)
     name = name_of(function)
     forgetful = pure or name.startswith(("numpy.", "scipy.", "logging.", "warnings.", "time."))
     return call_back(name, StandIn(function, vars), args, kwargs, not forgetful, pure)
+
+
+def _as_arrays(function: Any, args: Any, kwargs: dict[str, Any]) -> list[Any] | None:
+    """Convert the sequences that a function would, if that lets a derivative pass."""
+
+    def is_sequence(x: Any) -> bool:
+        real = x.fastad_example if isinstance(x, Opaque) else None
+        is_categorical = getattr(getattr(real, "dtype", None), "name", None) == "category"
+        is_converted = is_categorical and not isinstance(function, np.ufunc)
+        return is_converted or isinstance(real, array.array | collections.deque | memoryview)
+
+    if not any(map(is_sequence, args)) or not is_differentiated(args, kwargs):
+        return None
+    return [call_unlisted(np.asarray, (x,), {}) if is_sequence(x) else x for x in args]
 
 
 def _declined(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -124,6 +140,8 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     is_builtin = getattr(function, "__module__", "") == "builtins"
     if not is_builtin and (result := series.call(function, args, kwargs)) is not NotImplemented:
         return result
+    if not is_builtin and (converted := _as_arrays(function, args, kwargs)) is not None:
+        return dispatch(function, converted, kwargs)
     if not is_builtin and any(
         isinstance(x, Opaque | series.Series) for x in (*args, *kwargs.values())
     ):

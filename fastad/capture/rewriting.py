@@ -13,11 +13,14 @@ A function whose source is missing, or no longer matches its code, is traced as 
 """
 
 from __future__ import annotations
+import __future__
 
 import ast
 import copy
 import functools
+import linecache
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from types import CodeType
@@ -27,6 +30,7 @@ from fastad.capture.flow.leftovers import check_leftovers
 from fastad.capture.flow.nodes import HOOKS, MARKER, PREFIX, hook
 from fastad.capture.flow.statements import can_move_code, lower_function
 from fastad.capture.sources import text_of
+from fastad.errors import edited_files
 from fastad_kernels import locks
 
 # Lets tests run the whole front end without source.
@@ -118,10 +122,10 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
-def _compile(statements: list[ast.stmt], file: str) -> list[CodeType]:
+def _compile(statements: list[ast.stmt], file: str, flags: int) -> list[CodeType]:
     module = ast.fix_missing_locations(ast.Module(statements, []))
     with locks.SOURCE, warnings.catch_warnings(action="ignore"):
-        code = _renamed(compile(module, file, "exec", dont_inherit=True), "", "")
+        code = _renamed(compile(module, file, "exec", flags, dont_inherit=True), "", "")
     written = (x for x in nested(code) if not is_part(x) and x.co_name not in _COMPREHENSIONS)
     return sorted(written, key=lambda x: (x.co_firstlineno, x.co_name))
 
@@ -141,7 +145,7 @@ def _renamed(code: CodeType, name: str, qualified: str) -> CodeType:
 
 @functools.lru_cache(maxsize=256)
 def _pairs(
-    source: str, file: str, index: int, with_imports: bool
+    source: str, file: str, index: int, with_imports: bool, moved: int, flags: int
 ) -> list[tuple[CodeType, CodeType]]:
     """Return the functions in one top-level statement, compiled as written and as rewritten."""
     body = _parse(source)
@@ -152,12 +156,13 @@ def _pairs(
         if isinstance(node, ast.Import | ast.ImportFrom)
         and (with_imports or getattr(node, "module", None) == "__future__")
     ]
-    statement = _Rewriter().visit(copy.deepcopy(body[index]))
+    written = ast.increment_lineno(copy.deepcopy(body[index]), -moved)
+    statement = _Rewriter().visit(copy.deepcopy(written))
     check_leftovers(statement)
     try:
-        plain = _compile([*imports, body[index]], file)
-        changed = _compile([*imports, statement], file)
-    except SyntaxError:
+        plain = _compile([*imports, written], file, flags)
+        changed = _compile([*imports, statement], file, flags)
+    except (SyntaxError, ValueError):
         return []
     return list(zip(plain, changed, strict=True)) if len(plain) == len(changed) else []
 
@@ -172,18 +177,60 @@ def _is_source_of(plain: CodeType, code: CodeType) -> bool:
     return len(outlines) == 1 and code.co_name != "<lambda>" and any(x[:3] == "@py" for x in names)
 
 
+def _source(file: str) -> str:
+    text = text_of(file)
+    if not text and file == "<string>" and sys.argv[:1] == ["-c"]:
+        return sys.orig_argv[-len(sys.argv)] if len(sys.orig_argv) > len(sys.argv) else ""
+    return text
+
+
+def _places(source: str, code: CodeType) -> Iterator[tuple[int, int]]:
+    """Yield each statement that may hold the code, with the lines by which it has since moved."""
+    body = _parse(source)
+    ends = [node.end_lineno or node.lineno for node in body]
+    if (
+        index := next((k for k, end in enumerate(ends) if end >= code.co_firstlineno), None)
+    ) is not None:
+        yield index, 0
+    for index, statement in enumerate(body):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+                yield (
+                    index,
+                    min(x.lineno for x in (node, *node.decorator_list)) - code.co_firstlineno,
+                )
+
+
+def _find(source: str, code: CodeType) -> tuple[CodeType, int] | None:
+    # In a notebook, the import from `__future__` may have been in an earlier cell.
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    for index, moved in _places(source, code):
+        for with_imports in (True, False):
+            for plain, changed in _pairs(
+                source, code.co_filename, index, with_imports, moved, flags
+            ):
+                if (
+                    plain == code if moved else _is_source_of(plain, code)
+                ) and changed.co_freevars == code.co_freevars:
+                    return changed, moved
+    return None
+
+
 def rewritten(code: CodeType) -> CodeType:
     """Return the code to trace in place of `code`, which is itself if there is no source."""
-    source = text_of(code.co_filename) if use_source else ""
-    ends = [node.end_lineno or node.lineno for node in _parse(source)]
-    index = next((k for k, end in enumerate(ends) if end >= code.co_firstlineno), None)
-    if index is None:
+    file = code.co_filename
+    if not use_source:
         return code
-    for with_imports in (True, False):
-        for plain, changed in _pairs(source, code.co_filename, index, with_imports):
-            if _is_source_of(plain, code) and changed.co_freevars == code.co_freevars:
-                return changed
-    return code
+    found = _find(source := _source(file), code)
+    if found is None or found[1]:
+        # The text that is cached may be older than a module that has been reloaded.
+        linecache.checkcache(file)
+        found = _find(source := _source(file), code)
+    if found is not None and not found[1]:
+        edited_files.discard(file)
+    elif code.co_name.isidentifier() and 0 not in [moved for _, moved in _places(source, code)][1:]:
+        edited_files.add(file)
+    return code if found is None else found[0]
 
 
 def is_rewritten(code: CodeType) -> bool:

@@ -6,7 +6,7 @@ called by their names here. A replacement that returns `NotImplemented` declines
 original is then called back at run time, which works on data that is not being differentiated.
 
 A subpackage named `scipy_x` is imported only once the user has imported `scipy.x`, and
-`pandas_objects` once they have imported pandas.
+likewise `pandas_objects` and `statistics_module`.
 """
 
 import importlib
@@ -18,7 +18,7 @@ for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     _part = _module.name.split(".")[2]
     if _part.startswith("scipy_"):
         DEFERRED.setdefault(_part.replace("_", ".", 1), []).append(_module.name)
-    elif _part == "pandas_objects":
-        DEFERRED.setdefault("pandas", []).append(_module.name)
+    elif _part in ("pandas_objects", "statistics_module"):
+        DEFERRED.setdefault(_part.partition("_")[0], []).append(_module.name)
     else:
         importlib.import_module(_module.name)

@@ -119,7 +119,8 @@ def _is_for_the_sequence(name: str, number: Any, other: Any) -> bool:
     """Whether Python would repeat a sequence, or raise, where an array would broadcast."""
     if not isinstance(other, list | tuple | range):
         return False
-    return number.kind is Kind.PYTHON_SCALAR or (number.kind is Kind.NUMPY_SCALAR and name == "mul")
+    repeats = name == "mul" and not isinstance(other, range)
+    return number.kind is Kind.PYTHON_SCALAR or (number.kind is Kind.NUMPY_SCALAR and repeats)
 
 
 def _binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:

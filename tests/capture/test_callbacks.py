@@ -209,7 +209,7 @@ UNLISTED = {
     "record": lambda d: scipy.stats.theilslopes(X, d).slope,
     "ufunc": lambda d: scipy.special.struve(1.5, d),
     "through complex numbers": lambda d: scipy.special.erf(d + 1j).real,
-    "standard library": lambda d: statistics.median(d.tolist()),
+    "standard library": lambda d: statistics.quantiles(d.tolist())[0],
     "captured object": lambda d: CURVE(d),
     "new object": lambda d: scipy.interpolate.KroghInterpolator(np.arange(4), d)(0.5),
     "closure": lambda d: scipy.optimize.toms748(lambda t: t**3 - d[0], 0, 9),

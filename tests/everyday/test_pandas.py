@@ -124,6 +124,8 @@ CASES = {
     "merge": lambda p, d: d.merge(pd.DataFrame({"g": ["c", "a"], "w": p}), on="g", how="left").w,
     "join": lambda p, d: d.join(pd.Series(p, ["b", "a"], name="w"), on="g")[["w", "x"]],
     "pivot": lambda p, d: t(p, d).pivot(index="x", columns="g", values="v"),
+    "pivot table": lambda p, d: t(p, d).pivot_table("v", "g", "n", "mean", 0.5),
+    "eval": lambda p, d: t(p, d).eval("w = exp(-u) * v\nz = w / 2 + n").eval("z ** 2"),
     "melt": lambda p, d: m(p, d).melt().value,
     "unstack": lambda p, d: t(p, d).set_index(["g", "x"]).v.unstack(fill_value=1.0).T,
     "labels": lambda p, d: s(p, d).loc[[4, 3, 3]] + s(p, d).loc[0:1].sum(),

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import integrate, interpolate, linalg, ndimage, signal, sparse, special, stats
+from scipy import integrate, interpolate, linalg, ndimage, signal, sparse, spatial, special, stats
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
@@ -53,6 +53,27 @@ def assembled(kind, q, u):
     matrix.setdiag(u[:2] / 9, 2)
     free = matrix.tocsr()[[0, 1, 3]][:, [0, 1, 3]]
     return spsolve(free, u[:3]), (matrix.T @ matrix).diagonal(), matrix[1:, :].sum(), u @ matrix
+
+
+def thrown(s, t, times):
+    def lands(time, y, g):
+        return y[0]
+
+    lands.terminal, lands.direction = True, -1
+    events, fall = [lambda time, y, g: y[1], lands], lambda time, y, g: [y[1], -g]
+    found = integrate.solve_ivp(
+        fall,
+        (0, 9),
+        [s, t],
+        "RK45",
+        times,
+        True,
+        events,
+        args=(1 + s,),
+        first_step=0.125,
+        max_step=0.25,
+    )
+    return found.t_events, found.y_events, found.t[-1], found.y[:, -1], found.sol([t / 3, 0.05])
 
 
 def rotations(a, u):
@@ -165,6 +186,14 @@ CASES = {
         stats.beta.ppf([0, 0.2, 0.7, 1], 1 + q, 2),
     ),
     "frozen": lambda f, u, s: (FROZEN.logpdf(u), stats.rayleigh(scale=s).cdf(abs(u))),
+    "events": lambda f, s, t: thrown(s, t, None),
+    "events at given times": lambda f, s, t: thrown(s, t, [0.1, 0.2, 9]),
+    "neighbours in a box": lambda f, p, q: (
+        (tree := spatial.KDTree(p.T, boxsize=1)).query(q[:3]),
+        tree.query(p.T / 2, 2, p=1)[0],
+        spatial.KDTree(TABLE[:, :3]).query(q[:3], 2)[0],
+        p.T[tree.query_pairs(0.5, output_type="ndarray")],
+    ),
     "multinomial": lambda f, q: stats.multinomial.logpmf([[1, 0, 2, 4]] * 2, 7, q / q.sum()),
 }
 

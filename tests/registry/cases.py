@@ -11,6 +11,7 @@ import functools
 import inspect
 import itertools
 import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -44,7 +45,7 @@ INPUTS = {
     }.items()
     for name in names.split()
 }
-ROOTS = {"np": np, "scipy": scipy, "numba": numba, "fastad": fastad}
+ROOTS = {"np": np, "scipy": scipy, "numba": numba, "fastad": fastad, "statistics": statistics}
 ROOTS |= {module.__name__: module for module in (builtins, cmath, contextlib, itertools, math)}
 
 

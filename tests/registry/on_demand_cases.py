@@ -183,3 +183,28 @@ STATISTICS = {
     "linregress": lambda f, u, v: [*(f(u, v)[k] for k in range(5)), f(u, v).intercept_stderr],
 }
 cases("scipy.stats", STATISTICS)
+cases("statistics", {"mean fmean median variance pvariance stdev pstdev": lambda f, u: f(u)})
+
+SOLVERS = {
+    "root_scalar": lambda f, s: f(lambda e: e**3 + e - s, bracket=(0, 1), xtol=1e-15).root,
+    "fixed_point": lambda f, q: f(lambda e: q * np.cos(e), np.ones(4), xtol=1e-14),
+    "nnls": lambda f, x, u: f(np.eye(4, 3) + x.T / 20, np.array([1, -1, 2, 1]) + u / 20),
+}
+cases("scipy.optimize", SOLVERS)
+
+TIMES = np.linspace(0, 2, 5)
+SYSTEMS = {
+    "lsim": lambda f, a, b, u: f((-a, b[:, :1], b[1:], b[:2, :1]), np.append(u, 0), TIMES, u[:3]),
+    "step impulse": lambda f, q, r: f((q[:2], r + 1), T=TIMES),
+    "freqresp bode": lambda f, q, r: f((q[:2], r + 1), TIMES),
+    "lti TransferFunction": lambda f, q, r: f(q, r + 1).step(T=TIMES),
+    "StateSpace": lambda f, a, b: f(-a, b[:, :1], b[:1], 0.5).freqresp(TIMES),
+}
+cases("scipy.signal", SYSTEMS)
+cases("scipy.spatial", {"KDTree cKDTree": lambda f, x, y: f(x.T).query(y.T, 2)})
+DISTANCES = {
+    "braycurtis canberra chebyshev cityblock correlation cosine euclidean": lambda f, u, v: f(u, v),
+    "minkowski": lambda f, u, v: f(u, v, 3),
+    "mahalanobis": lambda f, u, v, a: f(u[:3], v[:3], spread(a)),
+}
+cases("scipy.spatial.distance", DISTANCES)

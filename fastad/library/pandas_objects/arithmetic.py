@@ -15,7 +15,8 @@ from fastad.capture.series import Series, labels_of
 from fastad.capture.table import METHODS, method
 from fastad.capture.tracer import Tracer
 from fastad.errors import unsupported
-from fastad.library.pandas_objects.calls import held, invoke, moved, plainly
+from fastad.library.held_calls import held
+from fastad.library.pandas_objects.calls import invoke, moved, plainly
 from fastad.library.pandas_objects.frames import Frame, is_table, label, shaped_like
 
 _ARRAYS = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray, np.ndarray)

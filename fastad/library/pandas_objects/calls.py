@@ -13,21 +13,17 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastad.capture.callbacks import call_back
-from fastad.capture.dependence import may_be_differentiated
 from fastad.capture.mirrors import StandIn
-from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series, made_here
-from fastad.capture.templates import Template
-from fastad.capture.tracer import Kind, Tracer
+from fastad.capture.tracer import Tracer
 from fastad.ir import FLOAT
-from fastad.library.operands import held_constant
+from fastad.library.held_calls import Call, run
 
 # Whole numbers from here on are exact in float64, and unlike any that data would hold.
 _FIRST_CODE = 0x1C_5A3F_9B71_E4D3
@@ -42,48 +38,9 @@ def invoke(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(owner, name)(*args, **kwargs)
 
 
-class _Call:
-    """A call whose arguments can be built with other numbers in place of the differentiated."""
-
-    def __init__(self, function: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        template = Template((StandIn(function, vars), args, kwargs), exact=True)
-        self.build, self.slots = template.build, template.slots
-        self.operands = [Tracer(value, Kind.ARRAY) for value in template.values]
-        # What is left out, such as an object that came from a refused call, keeps its dependence.
-        self.moving = [
-            k
-            for k, tracer in enumerate(template.tracers)
-            if tracer is not None and tracer.dtype.kind == "f"
-            if may_be_differentiated(template.values[k])
-        ]
-
-    def pool(self) -> Any:
-        return np.concatenate([self.operands[k].ravel().astype(FLOAT) for k in self.moving])
-
-    def emit(self, name: str, runner: Callable[..., Any], remembers: bool = False) -> Any:
-        arrays = [held_constant(x) if k in self.moving else x for k, x in enumerate(self.operands)]
-        run = StandIn(functools.partial(runner, self.build, self.moving), vars)
-        objects = {slot: Opaque(slot) for slot in self.slots}
-        return made_here(call_back(name, run, (arrays, objects), {}, remembers))
-
-
-def _run(build: Any, moving: list[int], arrays: list[np.ndarray], objects: dict) -> Any:
-    function, args, kwargs = build([array.copy() for array in arrays], objects)
-    return function(*args, **kwargs)
-
-
-def held(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call back with the numbers held constant, for the labels and types of the result."""
-    return _Call(function, args, kwargs).emit(name, _run)
-
-
-def held_write(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return _Call(function, args, kwargs).emit(name, _run, remembers=True)
-
-
 def moved(name: str, function: Any, /, *args: Any, ranked: bool = False, **kwargs: Any) -> Any:
     """Trace a call that only moves numbers. If it is `ranked`, their order may decide where."""
-    call = _Call(function, args, kwargs)
+    call = Call(function, args, kwargs)
     if call.moving and (found := call.emit(name, functools.partial(_follow, ranked))):
         return _restored(found[0], found[1], call.pool())
     return plainly(name, function, *args, **kwargs)
@@ -97,7 +54,7 @@ def _follow(
     ranked: bool, build: Any, moving: list[int], arrays: list[np.ndarray], objects: dict
 ) -> tuple:
     """Return the result and the sources of its numbers, or nothing."""
-    real = _run(build, moving, arrays, objects)
+    real = run(build, moving, arrays, objects)
     pool = np.concatenate([arrays[k].ravel() for k in moving], dtype=FLOAT)
     order = np.argsort(pool, kind="stable") if ranked else np.arange(len(pool))
     codes = np.empty(len(pool))
@@ -109,7 +66,7 @@ def _follow(
         start += arrays[k].size
     try:
         with warnings.catch_warnings(action="ignore"):
-            return real, _sources(real, _run(build, moving, coded, objects), pool, order)
+            return real, _sources(real, run(build, moving, coded, objects), pool, order)
     except (_NotMoved, LookupError, TypeError, ValueError):
         return ()
 

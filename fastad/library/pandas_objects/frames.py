@@ -20,13 +20,8 @@ from fastad.capture.table import METHODS, method
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 from fastad.ir import Value
-from fastad.library.pandas_objects.calls import (
-    held,
-    held_write,
-    invoke,
-    moved,
-    plainly,
-)
+from fastad.library.held_calls import held, held_write
+from fastad.library.pandas_objects.calls import invoke, moved, plainly
 
 _INDEXERS = ("loc", "iloc", "at", "iat")
 # Attributes that the numbers do not affect.

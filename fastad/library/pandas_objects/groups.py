@@ -12,9 +12,10 @@ from fastad.capture.dependence import is_differentiated
 from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series
 from fastad.capture.tracer import Tracer
+from fastad.library.held_calls import held
 from fastad.library.operands import as_array
 from fastad.library.pandas_objects import applying, summaries
-from fastad.library.pandas_objects.calls import held, invoke, moved, plainly
+from fastad.library.pandas_objects.calls import invoke, moved, plainly
 from fastad.library.pandas_objects.frames import is_table, shaped_like
 
 _ROW = "row number of a traced table"

@@ -15,9 +15,10 @@ from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series, copies_on_write, refuse_write
 from fastad.capture.table import LABELLED, method, name_of, replaces
 from fastad.errors import unsupported
-from fastad.library.on_demand import attempt
-from fastad.library.pandas_objects import applying, arithmetic, rows, summaries
-from fastad.library.pandas_objects.calls import held, invoke, moved, plainly
+from fastad.library.held_calls import held
+from fastad.library.on_demand import attempt, require
+from fastad.library.pandas_objects import applying, arithmetic, expressions, rows, summaries
+from fastad.library.pandas_objects.calls import invoke, moved, plainly
 from fastad.library.pandas_objects.frames import Frame, call_changing, is_table, label
 from fastad.library.pandas_objects.groups import Groups
 from fastad.library.pandas_objects.windows import Decay, Windows
@@ -140,6 +141,24 @@ def _clip(owner: Any, lower: Any = None, upper: Any = None) -> Any:
     return owner if upper is None else owner.mask(owner > upper, upper)
 
 
+def _pivot_table(
+    table: Any,
+    values: Any,
+    index: Any = None,
+    columns: Any = None,
+    aggfunc: Any = "mean",
+    fill_value: Any = None,
+) -> Any:
+    """Summarise each cell first, so that pandas has only to move the numbers."""
+    keys = [
+        key for x in (index, columns) if x is not None for key in ([x] if type(x) is str else x)
+    ]
+    require(isinstance(aggfunc, str) and all(type(key) is str for key in keys))
+    cells = table.groupby(keys, observed=True)[values].agg(aggfunc).reset_index()
+    layout = values, index, columns, "first", fill_value
+    return moved(label(table, "pivot_table"), invoke, "pivot_table", cells, *layout)
+
+
 def _autocorr(series: Any, lag: Any = 1) -> Any:
     return series.corr(series.shift(lag))
 
@@ -151,6 +170,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "clip": _clip,
     "diff": lambda x, periods=1: x - x.shift(periods),
     "dot": lambda x, other: operator.matmul(x, other),
+    "eval": expressions.evaluate,
+    "pivot_table": _pivot_table,
     "pct_change": lambda x, periods=1: x / x.shift(periods) - 1,
 }
 

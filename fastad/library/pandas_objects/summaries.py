@@ -9,8 +9,9 @@ import numpy as np
 
 from fastad.capture.series import Series
 from fastad.capture.tracer import Tracer
+from fastad.library.held_calls import held
 from fastad.library.operands import held_constant
-from fastad.library.pandas_objects.calls import held, invoke, moved
+from fastad.library.pandas_objects.calls import invoke, moved
 from fastad.library.pandas_objects.frames import is_table, label, shaped_like
 
 MOMENTS = ("sum", "prod", "mean", "var", "std", "sem")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.dependence import is_differentiated
+from fastad.library.held_calls import held
 from fastad.library.operands import as_array
 from fastad.library.pandas_objects import applying, summaries
-from fastad.library.pandas_objects.calls import held
 from fastad.library.pandas_objects.groups import Steps, numbered
 from fastad.library.recurrences import recurrence
 

@@ -10,9 +10,11 @@ import numpy as np
 import scipy.integrate
 import scipy.optimize
 
+from fastad.capture.dependence import is_differentiated
 from fastad.capture.tracer import Kind, Tracer
 from fastad.ir import FLOAT, ArrayType, Value
 from fastad.library.operands import as_array, value_as
+from fastad.library.scipy_integrate.events import with_events
 from fastad.library.scipy_integrate.sensitivities import with_sensitivities
 from fastad.library.solvers.calls import (
     ANY_LENGTH,
@@ -93,6 +95,9 @@ def solve_ivp(
     **options: Any,
 ) -> Any:
     if events is not None or dense_output:
+        options |= {"method": method, "vectorized": vectorized, "args": args}
+        if is_differentiated(fun, t_span, y0, t_eval, events, options):
+            return with_events(fun, t_span, y0, t_eval, dense_output, events, **options)
         raise Declined("with dense_output" if events is None else "with events")
     start, end = (value_as(t, FLOAT) for t in t_span)
     initial, wanted = fixed_floats(y0), [] if t_eval is None else [fixed_floats(t_eval)]
