@@ -197,7 +197,8 @@ def _places(source: str, code: CodeType) -> Iterator[tuple[int, int]]:
             if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
                 yield (
                     index,
-                    min(x.lineno for x in (node, *node.decorator_list)) - code.co_firstlineno,
+                    min([node.lineno, *(x.lineno for x in node.decorator_list)])
+                    - code.co_firstlineno,
                 )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ _FORMULAS: dict[str, tuple[int, Callable[..., Any]]] = {
 def _register(original: Any, least: int, formula: Callable[..., Any]) -> None:
     @replaces(original)
     def call(data: Any, *args: Any, **options: Any) -> Any:
-        data = list(data) if isinstance(data, Iterator | MappingView) else data
+        data = list(data) if isinstance(data, Iterator | ValuesView) else data
         if args or options or not is_differentiated(data) or reals(data).shape[0] < least:
             return call_unlisted(original, (data, *args), options)
         return Tracer(formula(reals(data)).value, Kind.PYTHON_SCALAR)

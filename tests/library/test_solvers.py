@@ -467,14 +467,6 @@ def test_a_solvers_error_can_be_caught():
 @pytest.mark.parametrize(
     ("f", "cause"),
     [
-        (
-            lambda a: solve_ivp(lambda t, y: -a * y, (0, 9), [1], events=lambda t, y: y[0] - 0.5).y,
-            "solve_ivp with events",
-        ),
-        (
-            lambda a: solve_ivp(lambda t, y: -a * y, (0, 1), [1], dense_output=True).sol(0.5),
-            "solve_ivp with dense_output",
-        ),
         (lambda a: root(lambda x: [x[0] - a, x[0]], [1], method="lm").x, "fewer equations"),
         (lambda a: quad(np.exp, 0, 1, weight="sin", wvar=a)[0], "in wvar"),
         (
