@@ -195,7 +195,7 @@ def mapped(x):
 
 
 def long_body(x):
-    for k in range(64):
+    for k in iter(range(64)):
         x = np.tanh(x * 0.5 + x[np.arange(len(x)) // 2] * (k / 100))
     return np.sum(x)
 

@@ -1,5 +1,6 @@
 """Threads and processes that trace, compile and call at the same time all get right answers."""
 
+import ast
 import functools
 import multiprocessing
 import os
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 
 import fastad
+from fastad.capture import rewriting
 from fastad_kernels import disk_cache, expressions, locks
 
 x = np.linspace(0.1, 0.9, 101)
@@ -55,7 +57,7 @@ def slope_of_polynomial(x, terms):
 
 
 def test_threads_that_trace_and_compile_at_once(define, hurried):
-    shared, filters = fastad.grad(define(POLYNOMIAL.format(terms=20))), list(warnings.filters)
+    shared = fastad.grad(define(POLYNOMIAL.format(terms=20)))
 
     def work(k):
         np.testing.assert_allclose(shared(x[k % 2 :]), slope_of_polynomial(x[k % 2 :], 20))
@@ -65,6 +67,13 @@ def test_threads_that_trace_and_compile_at_once(define, hurried):
                 np.testing.assert_allclose(own(x), slope_of_polynomial(x, terms))
 
     at_once(4, work)
+
+
+def test_threads_that_read_source_leave_the_warning_filters_as_they_were(monkeypatch):
+    parse, filters = ast.parse, list(warnings.filters)
+    with monkeypatch.context() as patch:
+        patch.setattr(ast, "parse", lambda text: (time.sleep(0.02), parse(text))[1])
+        at_once(4, lambda k: rewriting._parse(f"read_at_once = {k}"))
     assert warnings.filters == filters
 
 

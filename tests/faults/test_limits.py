@@ -281,3 +281,16 @@ def test_the_manual_states_each_limit():
     page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = [int(x.replace(",", "")) for x in re.findall(r"\| ([\d,]+) \|", page)]
     assert sorted(stated) == sorted(x for name, x in vars(limits).items() if name.isupper())
+
+
+@pytest.mark.slow
+def test_the_longest_unrolled_loop_can_be_differentiated():
+    def f(x, n):
+        for _ in iter(range(n)):
+            x = np.sin(x)
+        return x
+
+    n, point, slope = limits.UNROLLED_OPERATIONS - 10, 0.5, 1.0
+    for _ in range(n):
+        point, slope = np.sin(point), slope * np.cos(point)
+    assert fastad.grad(f)(0.5, n) == pytest.approx(slope, rel=1e-9)
