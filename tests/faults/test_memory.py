@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import io
 import linecache
+import os
 import sys
 import tracemalloc
 import weakref
@@ -17,6 +18,7 @@ import pytest
 import fastad
 from fastad.api import dispatch
 from fastad.capture import sources
+from fastad.errors import is_user_file
 from fastad_kernels.cpu import native
 
 x = np.linspace(0.1, 0.9, 5)
@@ -207,8 +209,11 @@ def test_thousands_of_short_lived_functions(kind, tmp_path, monkeypatch):
         if kind == "compiled":
             text = f"def f(x): return (x * {k}.5).sum()"
         if kind == "file":
-            (path := tmp_path / f"module{k}.py").write_text(text)
-            exec(compile(text, str(path), "exec"), names)
+            with open(path := os.path.join(tmp_path, f"module{k}.py"), "w") as file:
+                file.write(text)
+            exec(compile(text, path, "exec"), names)
+            # This has room for the names of 4096 files, which the test would not fill.
+            is_user_file.cache_clear()
         else:
             exec(text.replace("range(20)", "range(2)"), names)
         with contextlib.nullcontext() if kind == "compiled" else fastad.disable_jit():
@@ -216,3 +221,15 @@ def test_thousands_of_short_lived_functions(kind, tmp_path, monkeypatch):
 
     monkeypatch.setattr(dispatch, "TRACES_PER_FUNCTION", 50)
     assert (growth(step, 600, 1500) < [2, 100]).all()
+
+
+@pytest.mark.slow
+def test_a_function_for_numba_holds_its_machine_code(monkeypatch):
+    monkeypatch.setattr(native, "RECENT_KERNELS", 0)
+    gradient = fastad.grad(lambda x: np.sum(x[1:] * x[:-1] ** 3)).to_numba(x)
+    expected = np.append(3 * x[1:] * x[:-1] ** 2, 0) + np.append(0, x[:-1] ** 3)
+    for k in range(2):
+        fastad.clear_cache()
+        gc.collect()
+        adder(1000 + k)
+        np.testing.assert_allclose(gradient(x), expected)
