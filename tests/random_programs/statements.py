@@ -90,6 +90,11 @@ class Writer(Expressions):
         # What is never read again may be traced differently, so some names are left out.
         results = [x.name for x in self.locals[:-1] if self.chance(75)] + [self.locals[-1].name]
         results += [name for name in "xy" if "writes" in self.features and self.chance(40)]
+        if self.chance(45):
+            # As in an objective, whose arrays the compiler may fuse away.
+            forms = ["np.sum(np.sin({}))", "np.sum({} ** 2)", "np.sum({})"]
+            terms = [x if x[0] not in "ib" else f"(0.1 * ({x} % 5))" for x in results]
+            results = [" + ".join(self.pick(forms).format(x) for x in terms)]
         if {"masks", "varying"} & self.features and self.chance(10):
             results.append(self.floats((self.varying(self.length()),), 1))
         return f"return ({', '.join(results)},)"
@@ -105,6 +110,8 @@ class Writer(Expressions):
             varying=[self.varying_write],
             raises=[self.check],
         )
+        if not nesting and "loops" in self.features and self.chance(20):
+            return self.kernel()
         if nesting < 3 and self.chance(45 if not nesting else 25):
             regions = self.allowed(loops=[self.loop] * (self.most_iterations > 1))
             if regions := regions * 2 + self.allowed(branches=[self.branch]):
@@ -262,6 +269,36 @@ class Writer(Expressions):
             lines += [f"elif {self.expression('bool', (), 0)}:", *self.block(in_loop, nesting)]
         if self.chance(40):
             lines += ["else:", *self.block(in_loop, nesting)]
+        return lines
+
+    def kernel(self):
+        """Loops over an array's elements that only fill, add up or recur, which passes look for."""
+        shape, room = self.shape(least_rank=1), self.room
+        names = self.define("float", shape), self.define("float", ())
+        lines = [f"{names[0]} = np.zeros({shape})", f"{names[1]} = {self.typed('0.0')}"]
+        # The body reads them only as the forms below say.
+        hidden = [self.variables.pop() for _ in names]
+        for count in shape[:2]:
+            if self.counters and count > self.most_iterations:
+                break
+            i = "ij"[len(self.counters)]
+            stop = "i" if i == "j" and count >= shape[0] and self.chance(25) else count
+            lines.append("    " * len(self.counters) + f"for {i} in range({stop}):")
+            self.counters[i], self.room = count, max(self.room // max(count, 1), 3)
+        place, rest = ", ".join(self.counters), shape[len(self.counters) :]
+        forms = ["{a}[{p}] = {e}", "{a}[{p}] += {e}", "{s} += {x}", "{s} += {x} * {y}"] * 2
+        forms += ["{s} = 0.5 * np.sin({s}) + {x}", "{s} = max({s}, {x})", "{a}[{b}] += {e}"]
+        forms += ["{a}[{p}] = 0.5 * np.sin({a}[i - 1{q}]) + {e}", "{a}[{p}] = {s} * {e}"]
+        for _ in range(1 + self.below(2)):
+            depth = self.below(2 if self.is_hot else 3)
+            x, y = (self.typed(self.floats((), depth)) for _ in range(2))
+            element, other = self.floats(rest, depth), self.positions((), max(shape[0], 1))
+            parts = {"a": names[0], "s": names[1], "p": place, "q": place[1:], "x": x, "y": y}
+            line = self.pick(forms).format(**parts, e=element, b=other + place[1:])
+            guard = f"if {self.expression('bool', (), 0)}: " if self.chance(20) else ""
+            lines.append("    " * len(self.counters) + guard + line)
+        self.counters, self.room = {}, room
+        self.variables += hidden[::-1]
         return lines
 
     def loop(self, in_loop, nesting):

@@ -22,7 +22,7 @@ from random_programs.checks import (
 from random_programs.statements import numbered_source
 from random_programs.variants import VARIANTS
 
-SEED, SAMPLE = 0, 13
+SEED, SAMPLE = 0, 16
 
 
 def slow(numbers):
