@@ -47,13 +47,17 @@ EVERY_CHECK += [Check(x, order) for x in ("interpreted", "compiled") for order i
 
 _COMPILED = [variant for variant in VARIANTS if not variant.startswith("interpreted")]
 _VARIANT_TURNS = _COMPILED + ["compiled"] * 7 + ["GPU"] * 3 * ("GPU" in VARIANTS)
-_ORDER_TURNS = ["gradient", "value", "hessian", "value", "gradient", "value", "jvp"]
+_ORDER_TURNS = ["gradient", "value", "hessian", "value", "jvp", *["value", "gradient"] * 2]
+_ORDER_TURNS += ["value", "value"]
 
 
 def checks_in_turn(number):
     """Both routes of capture in the interpreter, and one compile, which is what costs most."""
     first, second = ("interpreted", "interpreted without source")[:: (-1) ** number]
     variant, order = (turns[number % len(turns)] for turns in (_VARIANT_TURNS, _ORDER_TURNS))
+    if "without source" in variant:
+        # Its loops are unrolled, so a derivative can take half a minute to compile.
+        order = "value"
     return [Check(second, "value"), Check(first, "hessian"), Check(variant, order)]
 
 

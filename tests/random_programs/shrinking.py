@@ -77,7 +77,10 @@ def _edited(source, number):
 
 def shrink(source, check, most_runs=150):
     """Return a smaller source, and the cheapest check that it fails."""
-    kind, tried = failure_of(Case(source), check).kind, {source}
+    if (failure := failure_of(Case(source), check)) is None:
+        # It does not fail every time, as with a race.
+        return source, check
+    kind, tried = failure.kind, {source}
     raises = isinstance(Case(source).plain(Point()), Exception)
 
     def fails(source, check):
