@@ -238,6 +238,7 @@ error says that the function has no derivative rule "with these arguments".
 | Bessel and hypergeometric functions, and orthogonal polynomials | SciPy computes the value on each run. Only the last argument has a derivative. |
 | `make_interp_spline`, FITPACK's splines | The positions of the samples have no derivative. |
 | Grids, and `quantile` | The method must be `"linear"`. |
+| `histogram` | Only its weights have a derivative. |
 | `dblquad` | Its error estimate is that of the outer integral. |
 
 ## pandas
@@ -250,9 +251,9 @@ each run, so it takes about twice its usual time; arithmetic on Series with equa
 | Building | `Series`, `DataFrame`, `concat`, `merge`, `melt`, `pivot`, `pivot_table`, `assign`, and `map` with a dict or a Series |
 | Indexing | `[]`, `loc`, `iloc`, `at`, `iat` and attributes, to read or to write. Before pandas 3, only whole columns can be written. |
 | Arithmetic | Operators and ufuncs, with alignment; `add`, `mul` and their kin; `abs` `clip` `diff` `dot` `eval` `pct_change` |
-| Summaries | `autocorr` `corr` `cov` `cumprod` `cumsum` `max` `mean` `median` `min` `prod` `quantile` `sem` `std` `sum` `var` |
+| Summaries | `autocorr` `corr` `cov` `cumprod` `cumsum` `kurt` `max` `mean` `median` `min` `prod` `quantile` `sem` `skew` `std` `sum` `var` |
 | Moving values | {moving} |
-| `groupby`, `resample` | Iteration, `agg`, `transform`, `apply`, `first`, `last`, `shift`, `diff`, and the summaries of one column |
+| `groupby`, `resample` | Iteration, `agg`, `transform`, `apply`, `first`, `last`, `shift`, `diff`, and the summaries but for `autocorr`, `corr`, `cov`, `kurt` and `skew` |
 | `rolling`, `expanding` | `apply` `max` `mean` `median` `min` `quantile` `std` `sum` `var` |
 | `ewm` | `mean` and `sum`, also in the rate of decay |
 | Your functions | `pipe`; `apply` and `map`, which trace the function once for each element, row or group; `items`, `iterrows`, `itertuples` |

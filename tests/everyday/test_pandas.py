@@ -186,6 +186,8 @@ CASES = {
     "window median": lambda p, d: s(p, d).rolling(4, min_periods=1).median(),
     "expanding": lambda p, d: s(p, d).expanding(2).mean() + s(p, d).expanding().var(),
     "decay": lambda p, d: s(p, d).ewm(halflife=p[1]).mean() + m(p, d).ewm(span=3).mean().v,
+    "decay of data": lambda p, d: d[["x", "y", "n"]].ewm(com=p[0] * p[1]).mean(),
+    "shape": lambda p, d: m(p, d).skew() + s(p, d).kurt(),
     "unadjusted decay": lambda p, d: (d.x * p[1]).shift().ewm(alpha=p[0], adjust=False).mean(),
     "sum in a loop": add_in_loop,
 }

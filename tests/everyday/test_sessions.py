@@ -12,7 +12,6 @@ import pytest
 
 import fastad
 from oracle import assert_same, slope
-from sampling import sampled
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "kernels"]))}
@@ -130,7 +129,8 @@ SHELLS = {
 }
 
 
-@pytest.mark.parametrize("name", sampled(SHELLS, len(SHELLS)))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SHELLS)
 def test_shell(name, tmp_path):
     options, typed = SHELLS[name]
     done = subprocess.run(

@@ -11,15 +11,10 @@ from oracle import slope
 
 FILES = {path.stem: path for path in sorted(Path(__file__).with_name("objectives").glob("*.py"))}
 # These unroll long loops or nest solvers, and take seconds to trace.
-LONG = {
-    "ecology",
-    "geophysics",
-    "hydrology",
-    "optics",
-    "pharmacokinetics",
-    "phylogenetics",
-    "quantum_chemistry",
-}
+LONG = {"climate", "ecology", "geophysics", "hydrology", "optics", "pharmacokinetics"}
+LONG |= {"chemical_engineering", "finance", "phylogenetics", "quantum_chemistry"}
+# Where a solver's own error would swamp the differences over a short step.
+STEPS = {"climate": 4e-3}
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastad.PerformanceWarning")
 
@@ -40,7 +35,7 @@ def check(name):
         return f(moved if isinstance(x, dict) else moved["x"], *data)
 
     rate = sum(np.vdot(slopes[k], direction[k]) for k in parts)
-    assert rate == pytest.approx(slope(along, 0.0, 1.0), rel=1e-5)
+    assert rate == pytest.approx(slope(along, 0.0, 1.0, STEPS.get(name, 1e-4)), rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -208,3 +208,13 @@ DISTANCES = {
     "mahalanobis": lambda f, u, v, a: f(u[:3], v[:3], spread(a)),
 }
 cases("scipy.spatial.distance", DISTANCES)
+cases("np", {"histogram": lambda f, u: f(KNOTS, [0.2, 0.5, 1.3], weights=u)})
+cases("scipy.linalg", {"pinvh": lambda f, a: f(a)})
+cases(
+    "scipy.ndimage", {"affine_transform": lambda f, x, p, q: f(x, p[:2, :2], q[:2], mode="mirror")}
+)
+FACTORS = {
+    "splu": lambda f, a, u: f(scipy.sparse.csc_array(a)).solve(u[:3], "T"),
+    "factorized": lambda f, a, u: f(scipy.sparse.csc_array(a))(u[:3]),
+}
+cases("scipy.sparse.linalg", FACTORS)

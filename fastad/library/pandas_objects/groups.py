@@ -78,16 +78,19 @@ class Steps:
     def _held(self, name: str, *args: Any, **options: Any) -> Any:
         return held(self._label(name), invoke, name, self, *args, **options)
 
-    def _by_column(self, real: Any, compute: Any) -> Any:
-        """Put `compute(x)` into pandas' result, for each traced column `x` that it has."""
+    def _by_column(self, real: Any, compute: Any, every: bool = False) -> Any:
+        """Put `compute(x)` into pandas' result, for each traced column `x`, or `every` one."""
         owner = self._owner
         if isinstance(owner, Series):
             return shaped_like(real, compute(owner.fastad_values))
         if not is_table(owner) or owner.fastad_example.columns.nlevels > 1:
             return NotImplemented
         if is_table(real):
-            names = [name for name in real.fastad_example.columns if name in owner.fastad_parts]
-            return shaped_like(real, {name: compute(owner.fastad_parts[name]) for name in names})
+            names = [x for x in real.fastad_example.columns if every or x in owner.fastad_parts]
+            columns = {name: owner[name] for name in names}
+            if not all(isinstance(x, Series) for x in columns.values()):
+                return NotImplemented
+            return shaped_like(real, {k: compute(x.fastad_values) for k, x in columns.items()})
         column = owner[self._selection] if self._selection is not None else None
         if not isinstance(column, Series):
             return NotImplemented

@@ -99,7 +99,7 @@ def _traced(owner: Any, name: str, args: tuple, kwargs: dict[str, Any]) -> Any:
         return attempt(_FORMULAS[name], owner, *args, **kwargs)
     if isinstance(owner, Frame) and (not is_table(owner) or is_differentiated(owner.fastad_held)):
         return NotImplemented
-    if name in (*summaries.MOMENTS, "max", "min", "cumsum", "cumprod"):
+    if name in (*summaries.MOMENTS, *summaries.SHAPES, "max", "min", "cumsum", "cumprod"):
         return attempt(summaries.reduction, owner, name, *args, **kwargs)
     if name in ("median", "quantile"):
         return summaries.quantile(owner, name, *args, **kwargs)

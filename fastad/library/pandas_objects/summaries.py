@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from fastad.capture.series import Series
-from fastad.capture.tracer import Tracer
+from fastad.capture.tracer import Tracer, unlabelled
 from fastad.library.held_calls import held
 from fastad.library.operands import held_constant
 from fastad.library.pandas_objects.calls import invoke, moved
 from fastad.library.pandas_objects.frames import is_table, label, shaped_like
 
 MOMENTS = ("sum", "prod", "mean", "var", "std", "sem")
+SHAPES = ("skew", "kurt", "kurtosis")
 # These options only turn results into NaN, or pick columns, and pandas has seen to both.
 HARMLESS = {"skipna", "min_count", "numeric_only", "ddof"}
 
@@ -37,6 +38,15 @@ def summary(name: str, x: Any, fold: Callable[..., Any], spread: Any, ddof: Any 
 def along(name: str, x: Any, axis: int, ddof: Any = 1) -> Any:
     if name in ("max", "min"):
         return getattr(np, f"nan{name}")(x, axis=axis, initial=np.nan)
+    if name in SHAPES:
+        n, gaps = np.sum(~np.isnan(x), axis), x - np.expand_dims(along("mean", x, axis), axis)
+        spread = along("var", x, axis)
+        if name == "skew":
+            ratio = n / ((n - 1) * (n - 2)) * along("sum", gaps**3, axis) / spread**1.5
+        else:
+            fourth = n * (n + 1) / (n - 1) * along("sum", gaps**4, axis) / spread**2
+            ratio = (fourth - 3 * (n - 1) ** 2) / ((n - 2) * (n - 3))
+        return np.where(spread > 0, ratio, 0)
     fold = lambda ufunc, y: ufunc.reduce(y, axis=axis)
     return summary(name, x, fold, lambda y: np.expand_dims(y, axis), ddof)
 
@@ -65,7 +75,10 @@ def reduction(owner: Any, name: str, axis: Any = 0, **options: Any) -> Any:
     if name.startswith("cum"):
         return shaped_like(real, running(name, x, position))
     x = x.ravel() if isinstance(real, Tracer) else x
-    return shaped_like(real, along(name, x, position, options.get("ddof", 1)))
+    found = along(name, x, position, options.get("ddof", 1))
+    # pandas gives 0 for numbers that are equal to rounding.
+    own = unlabelled(real)
+    return shaped_like(real, np.where(own == 0, 0, found) if name in SHAPES else found)
 
 
 def quantile(owner: Any, name: str, *args: Any, **options: Any) -> Any:

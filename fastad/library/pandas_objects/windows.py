@@ -68,10 +68,8 @@ class Decay(Steps):
             return NotImplemented
         real = self._held(name)
         (alpha,) = (f(given[key]) for key, f in _SMOOTHING.items() if given.get(key) is not None)
-        owner = self._owner
-        if hasattr(type(owner), "fastad_held") and is_differentiated(alpha, owner.fastad_held):
-            # Every column would have a derivative, and not only those that are traced.
-            return NotImplemented if self._selection is None else self._of_one_column(name)
+        if not self._is_all_traced():
+            return NotImplemented
 
         def filtered(x: Any) -> Any:
             return recurrence(x, as_array([1 - alpha]))
@@ -87,15 +85,9 @@ class Decay(Steps):
             return filtered(np.where(count == 1, terms, alpha * terms))
 
         try:
-            return self._by_column(real, compute)
+            return self._by_column(real, compute, every=is_differentiated(alpha))
         except _Gap:
             return NotImplemented
-
-    def _of_one_column(self, name: str) -> Any:
-        if not isinstance(self._selection, str):
-            return NotImplemented
-        column = self._owner[self._selection]
-        return Decay(column, self._verb, self._args, self._options)._traced(name, (), {})
 
 
 class _Gap(Exception):

@@ -185,3 +185,12 @@ def eigh_tridiagonal(
 @differentiates(scipy.linalg.eigvalsh_tridiagonal)
 def eigvalsh_tridiagonal(d: Any, e: Any, select: Any = "a", select_range: Any = None) -> Any:
     return eigh_tridiagonal(d, e, True, select, select_range)
+
+
+@differentiates(scipy.linalg.pinvh)
+def pinvh(a: Any, *, rtol: Any = None, lower: Any = True, check_finite: Any = True) -> Any:
+    x = checked(reals(a), check_finite)
+    require(x.ndim == 2 and x.shape[0] == x.shape[1])
+    half = np.tril(x if lower else x.T)
+    cutoff = len(x) * np.finfo(float).eps if rtol is None else rtol
+    return np.linalg.pinv(half + np.tril(half, -1).T, cutoff)

@@ -177,3 +177,14 @@ def shift(input: Any, shift: Any, **options: Any) -> Any:
     grid = traced(np.indices, x.shape)
     places = [line - step for line, step in zip(grid, _each(shift, x.ndim), strict=True)]
     return map_coordinates(x, places, **options)
+
+
+@differentiates(scipy.ndimage.affine_transform)
+def affine_transform(
+    input: Any, matrix: Any, offset: Any = 0.0, output_shape: Any = None, **options: Any
+) -> Any:
+    x, matrix = _image(input), reals(matrix)
+    n, grid = x.ndim, traced(np.indices, x.shape if output_shape is None else output_shape)
+    require(options.keys() <= {"order", "mode", "cval"} and matrix.shape in ((n,), (n, n)))
+    lines = np.tensordot(np.diag(matrix) if matrix.ndim == 1 else matrix, grid, 1)
+    return map_coordinates(x, lines + reals(offset).reshape(-1, *[1] * n), **options)

@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sparse
 import scipy.sparse.linalg
 
@@ -24,6 +25,7 @@ from fastad.library.on_demand import (
     differentiates_method,
     floats,
     rank,
+    reals,
     require,
     traced,
     zeros,
@@ -309,3 +311,25 @@ def spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) -> 
     right = floats(b)
     right = right[:, 0] if right.shape[1:] == (1,) else right
     return np.linalg.solve(floats(dense_of(A)), right)
+
+
+class Factors(Rebuilt):
+    fastad_class = scipy.sparse.linalg.SuperLU
+
+    def __init__(self, A: Any, permc_spec: Any = None) -> None:
+        dense = reals(dense_of(A))
+        self._matrix, self._factors = dense.copy(), traced(scipy.linalg.lu_factor, dense)
+
+    def _fastad_export(self) -> tuple:
+        return _real_factors, self._matrix
+
+    def solve(self, rhs: Any, trans: str = "N") -> Any:
+        return traced(scipy.linalg.lu_solve, self._factors, rhs, "NTH".index(trans))
+
+
+def _real_factors(dense: np.ndarray) -> Any:
+    return scipy.sparse.linalg.splu(sparse.csc_array(dense))
+
+
+differentiates(scipy.sparse.linalg.splu, objects=True)(Factors)
+differentiates(scipy.sparse.linalg.factorized, objects=True)(lambda A: Factors(A).solve)

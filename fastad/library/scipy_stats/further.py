@@ -83,6 +83,18 @@ def _pareto_log_density(z: Any, c: Any) -> Any:
     return np.where((c == -1) & (z == 1), 0, -(1 + c) * relative_log(z, c))
 
 
+def _crystal_ball(z: Any, beta: Any, m: Any) -> tuple[Any, Any, Any]:
+    """Return the log density, and the masses below and above the point."""
+    tail = m / beta / (m - 1) * np.exp(-beta * beta / 2)
+    total = tail + math.sqrt(math.tau) * special.ndtr(beta)
+    in_core, stretch = z > -beta, np.log1p(-beta / m * (z + beta))
+    log_density = np.where(in_core, -z * z / 2, -beta * beta / 2 - m * stretch) - np.log(total)
+    core = math.sqrt(math.tau) * (special.ndtr(z) - special.ndtr(-beta))
+    below = np.where(in_core, tail + core, tail * np.exp((1 - m) * stretch)) / total
+    above = np.where(in_core, math.sqrt(math.tau) * special.ndtr(-z) / total, 1 - below)
+    return log_density, below, above
+
+
 def _wald_parts(z: Any, mu: Any) -> tuple[Any, Any]:
     far = np.exp(2 / mu + special.log_ndtr(-(z / mu + 1) / np.sqrt(z)))
     return (z / mu - 1) / np.sqrt(z), far
@@ -213,6 +225,13 @@ FURTHER = {
         log_density=_f_log_density,
         cdf=lambda z, m, n: special.betainc(m / 2, n / 2, m * z / (m * z + n)),
         sf=lambda z, m, n: special.betainc(n / 2, m / 2, n / (m * z + n)),
+    ),
+    "crystalball": Family(
+        shapes=("beta", "m"),
+        valid=lambda beta, m: (beta > 0) & (m > 1),
+        log_density=lambda *args: _crystal_ball(*args)[0],
+        cdf=lambda *args: _crystal_ball(*args)[1],
+        sf=lambda *args: _crystal_ball(*args)[2],
     ),
     "geom": Family(
         shapes=("p",),
