@@ -10,8 +10,9 @@ import fastad
 from oracle import slope
 
 FILES = {path.stem: path for path in sorted(Path(__file__).with_name("objectives").glob("*.py"))}
-# These unroll long loops or nest solvers, and take seconds to trace.
+# These take the longest to trace.
 LONG = {"climate", "ecology", "geophysics", "hydrology", "optics", "pharmacokinetics"}
+LONG |= {"cosmology", "robotics", "structures"}
 LONG |= {"chemical_engineering", "finance", "phylogenetics", "quantum_chemistry"}
 # Where a solver's own error would swamp the differences over a short step.
 STEPS = {"climate": 4e-3}

@@ -219,7 +219,7 @@ def check(call, subject=None, compiled=False):
     assert_near(inner(gradient, along), rate, 1e-10)
 
 
-@pytest.mark.parametrize("name", sampled(CASES, 6))
+@pytest.mark.parametrize("name", sampled(CASES, 10))
 def test_options(name):
     check(CASES[name])
 
@@ -235,7 +235,7 @@ def test_curve_of_data_at_differentiated_points(name):
     check(lambda curve, s: curve(WIDE + s / 20), CURVES[name])
 
 
-@pytest.mark.parametrize("name", sampled(FURTHER, 12))
+@pytest.mark.parametrize("name", sampled(FURTHER, len(FURTHER)))
 def test_distribution(name):
     dist, family = getattr(stats, name), FURTHER[name]
     first = {"truncnorm": [-1.5], "betabinom": [5], "geom": []}.get(name, [])

@@ -45,9 +45,9 @@ def registered():
 
 
 def sampled():
-    """Of the functions that are traced on demand, all but one in twelve are slow tests."""
+    """Of the functions that are traced on demand, all but one in twenty are slow tests."""
     for position, (key, name) in enumerate(registered()):
-        is_slow = key in ON_DEMAND and position % 12
+        is_slow = key in ON_DEMAND and position % 20
         if key not in REFUSED:
             yield pytest.param(key, name, id=name, marks=[pytest.mark.slow] * bool(is_slow))
 
