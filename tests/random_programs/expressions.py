@@ -223,7 +223,9 @@ class Expressions:
             if has[axis]:
                 text = along(text, axis, self.position(has[axis]))
             else:
-                text = f"{text}.{'any' if kind == 'bool' else 'sum'}(axis={axis})"
+                # A sum of unsigned integers would become a float on meeting signed ones.
+                totals = {"float": "sum({})", "int": "sum({}, np.int64)", "bool": "any({})"}
+                text = f"{text}.{totals[kind].format(axis)}"
             has = replaced(has, axis)
         if not has:
             return f"np.full({wants}, {text})" if wants else text
@@ -506,7 +508,7 @@ class Expressions:
         if shape and self.chance(50):
             return f"np.cumsum({self.expression('bool', shape, depth)}, axis=-1)"
         whole = (self.length(shape), *shape)
-        return f"{self.expression(self.pick(['bool', 'int']), whole, depth)}.sum(axis=0)"
+        return f"{self.expression(self.pick(['bool', 'int']), whole, depth)}.sum(0, np.int64)"
 
     def rounded(self, shape, depth):
         if "awkward" in self.features:

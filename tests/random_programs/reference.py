@@ -132,6 +132,11 @@ def _lifted(result):
     return result
 
 
+def _unboxed(x):
+    """An object array would keep an array with no axes as an element."""
+    return x[()] if isinstance(x, np.ndarray) and not x.ndim else x
+
+
 def _bincount(bins, weights, minlength):
     totals = np.zeros(minlength, object)
     np.add.at(totals, bins, weights)
@@ -166,12 +171,19 @@ class _Lifter(ast.NodeTransformer):
     def visit_Call(self, node):
         return self.wrap(node) if isinstance(node.func, ast.Attribute) else self.generic_visit(node)
 
+    def visit_Assign(self, node):
+        self.generic_visit(node)
+        if isinstance(node.targets[0], ast.Subscript):
+            node.value = ast.Call(ast.Name("unboxed", ast.Load()), [node.value], [])
+        return node
+
     def visit_BinOp(self, node):
         is_float = isinstance(node.op, ast.MatMult | ast.Div)
         return self.wrap(node) if is_float else self.generic_visit(node)
 
 
 _NAMES = dict.fromkeys(["np", "math"], _numpy()) | {"lifted": _lifted, "float": lift}
+_NAMES["unboxed"] = _unboxed
 
 
 @contextlib.contextmanager
