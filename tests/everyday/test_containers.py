@@ -55,7 +55,7 @@ def check(f, x):
     np.testing.assert_allclose(gradient, expected, rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("name", sampled(DATA, 3))
+@pytest.mark.parametrize("name", sampled(DATA, 6))
 def test_data(name):
     for f in LOSSES:
         check(f, DATA[name])

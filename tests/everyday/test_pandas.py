@@ -203,7 +203,7 @@ def check(case, data, compiled=False):
     np.testing.assert_allclose(gradient, expected, rtol=1e-7)
 
 
-@pytest.mark.parametrize("name", sampled(CASES, 5))
+@pytest.mark.parametrize("name", sampled(CASES, 8))
 def test_value_and_gradient(name):
     check(CASES[name], table())
 
@@ -214,7 +214,7 @@ def test_writes(name):
     check(WRITES[name], table())
 
 
-@pytest.mark.parametrize("case", sampled([(a, b) for a in INDEXES for b in ANY_INDEX], 11), ids=str)
+@pytest.mark.parametrize("case", sampled([(a, b) for a in INDEXES for b in ANY_INDEX], 13), ids=str)
 def test_any_index(case):
     check(ANY_INDEX[case[1]], table(case[0]))
 

@@ -107,8 +107,9 @@ def kernel(tmp_path):
         process.shutdown_kernel(now=True)
 
 
-def test_jupyter_kernel(kernel):
-    for cell in [*CELLS, *MAGIC_CELLS, REFUSED]:
+@pytest.mark.parametrize("more", [[], pytest.param(MAGIC_CELLS, marks=pytest.mark.slow)])
+def test_jupyter_kernel(kernel, more):
+    for cell in [*CELLS, *more, REFUSED]:
         assert kernel(cell) is None, cell
     error = kernel("fastad.grad(bad)(1.0)")
     assert "struve has no derivative" in error and "return scipy.special.struve(0, x)" in error

@@ -10,10 +10,9 @@ import fastad
 from oracle import slope
 
 FILES = {path.stem: path for path in sorted(Path(__file__).with_name("objectives").glob("*.py"))}
-# These take the longest to trace.
-LONG = {"climate", "ecology", "geophysics", "hydrology", "optics", "pharmacokinetics"}
-LONG |= {"cosmology", "robotics", "structures"}
-LONG |= {"chemical_engineering", "finance", "phylogenetics", "quantum_chemistry"}
+# The default run keeps to those that trace quickly.
+QUICK = {"aerodynamics", "astronomy", "control", "economics", "epidemiology", "geostatistics"}
+QUICK |= {"linguistics", "power_systems", "spectroscopy", "survival"}
 # Where a solver's own error would swamp the differences over a short step.
 STEPS = {"climate": 4e-3}
 
@@ -40,7 +39,7 @@ def check(name):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x in LONG)) for x in FILES]
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in FILES]
 )
 def test_interpreted(name):
     with fastad.disable_jit():

@@ -219,7 +219,7 @@ def check(call, subject=None, compiled=False):
     assert_near(inner(gradient, along), rate, 1e-10)
 
 
-@pytest.mark.parametrize("name", sampled(CASES, 10))
+@pytest.mark.parametrize("name", sampled(CASES, 16))
 def test_options(name):
     check(CASES[name])
 
