@@ -55,12 +55,13 @@ def test_the_sample_meets_every_variant():
 
 
 @pytest.mark.parametrize("record", records.read(records.REGRESSIONS), ids=lambda x: x.title)
-def test_regression(record):
+def test_regression(record, capfd):
     if record.check.variant not in VARIANTS:
         pytest.skip("running GPU kernels on the host needs glibc's coroutines")
     case = Case(record.source)
     case.run(record.check)
     assert not case.notes & {DISCARDED, REFUSED, SETTLED}
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.slow

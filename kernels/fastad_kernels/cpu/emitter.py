@@ -17,7 +17,13 @@ from fastad_kernels.cpu.assembly import WORD, settle
 from fastad_kernels.cpu.chunk_frame import Handover
 from fastad_kernels.cpu.chunks import Chunks
 from fastad_kernels.cpu.frame import BYTE, STATUS, Frame
-from fastad_kernels.cpu.memory import Elements, across_lanes, first_lanes, sequence
+from fastad_kernels.cpu.memory import (
+    AFTER_MASKED_STORE,
+    Elements,
+    across_lanes,
+    first_lanes,
+    sequence,
+)
 from fastad_kernels.cpu.overlaps import gather_overlaps
 from fastad_kernels.cpu.tile_products import TileProduct
 from fastad_kernels.emitter import COMBINE, Emitter
@@ -218,7 +224,11 @@ class CpuEmitter(Emitter):
 
     def _settle(self, edge: ir.Instruction, loop: For) -> None:
         """The schedule has chosen this loop's form, so LLVM's attempts would only cost time."""
-        settle(edge, "full" if costs.unrolled_size(loop) <= LARGEST_UNROLLED else "disable")
+        if costs.unrolled_size(loop) > LARGEST_UNROLLED:
+            settle(edge, "disable")
+        elif not edge.parent.name.startswith(AFTER_MASKED_STORE):
+            # LLVM may split that block, then fail to unroll, and say so on standard error.
+            settle(edge, "full")
 
     # The outside world
 

@@ -15,6 +15,7 @@ POINTER = ir.PointerType()
 _LANE = np.dtype(np.int32)
 # Up to this spacing it is cheaper to load the whole span and shuffle than to load each lane.
 DENSE_STRIDE = 4
+AFTER_MASKED_STORE = "stored"
 
 
 def declare(module: ir.Module, name: str, result: ir.Type, *operands: ir.Type) -> ir.Function:
@@ -101,7 +102,8 @@ class Elements:
         builder, done = self.builder, None
         for lane, offset in enumerate(self._offsets()):
             if lane and self.active is not None:
-                done, following = done or builder.append_basic_block(), builder.append_basic_block()
+                done = done or builder.append_basic_block(AFTER_MASKED_STORE)
+                following = builder.append_basic_block()
                 builder.cbranch((self.active > lane).value, following, done)
                 builder.position_at_end(following)
             new = value.lane(lane)
