@@ -46,7 +46,8 @@ def registered():
 
 def sampled():
     """Of the functions that are traced on demand, all but one in twenty are slow tests."""
-    for position, (key, name) in enumerate(registered()):
+    # The tables' order varies between processes, and pytest's workers must agree on one.
+    for position, (key, name) in enumerate(sorted(registered(), key=lambda entry: entry[1])):
         is_slow = key in ON_DEMAND and position % 20
         if key not in REFUSED:
             yield pytest.param(key, name, id=name, marks=[pytest.mark.slow] * bool(is_slow))
