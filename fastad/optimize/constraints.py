@@ -35,7 +35,7 @@ def filled(constraint: Any, order: int, is_sparse: bool) -> Any:
         converted = NonlinearConstraint(constraint["fun"], 0.0, upper)
         return _filled_object(converted, order, is_sparse, tuple(constraint.get("args", ())))
     if order == 0:
-        return constraint | {"fun": compiled(traced.value, constraint["fun"])}
+        return constraint | {"fun": compiled(traced.array, constraint["fun"])}
     fun, jac = with_jacobian(constraint["fun"])
     return constraint | {"fun": fun, "jac": jac}
 
@@ -45,7 +45,7 @@ def _filled_object(old: Any, order: int, is_sparse: bool, args: tuple = ()) -> A
         return old
     new = copy.copy(old)
     if order == 0 or old.finite_diff_rel_step is not None:
-        new.fun = compiled(traced.value, old.fun)
+        new.fun = compiled(traced.array, old.fun)
         return new
     is_sparse |= order == 2 and old.finite_diff_jac_sparsity is not None
     fun, jac = (with_sparse_jacobian if is_sparse else with_jacobian)(old.fun)

@@ -46,7 +46,7 @@ def with_jacobian(function: Function) -> tuple[Function, Function]:
 
 def with_sparse_jacobian(function: Function) -> tuple[Function, Function]:
     sparse = fastad.sparse_jacobian(traced.Form(traced.flat, function))
-    return compiled(traced.value, function), Remembered(sparse)
+    return compiled(traced.array, function), Remembered(sparse)
 
 
 def exact_or_plain(

@@ -89,7 +89,7 @@ def least_squares(
 
     def exact() -> Any:
         if diff_step is not None:
-            return solve(compiled(traced.value, fun), jac)
+            return solve(compiled(traced.array, fun), jac)
         if jac_sparsity is None:
             return solve(*with_jacobian(fun))
         value, sparse = with_sparse_jacobian(fun)
@@ -190,7 +190,7 @@ def curve_fit(
         packed, whole = traced.Form(traced.unpacked, f), _traceable(xdata)
         data = lambda x: whole if x is xdata else x
         if has_step(kwargs, "epsfcn", "diff_step"):
-            alone = compiled(traced.value, packed)
+            alone = compiled(traced.array, packed)
             return solve(lambda x, *p: alone(p, data(x)), jac, kwargs)
         value, jacobian = with_jacobian(packed)
 

@@ -53,10 +53,10 @@ def root(
 
     def exact() -> Any:
         if not takes_jacobian or has_step(options, "eps"):
-            return solve(compiled(traced.value, fun), None, options)
+            return solve(compiled(traced.array, fun), None, options)
         value, jacobian = with_jacobian(fun)
         if name == "hybr" and np.size(x0) > LARGEST_FUSED:
-            start, both, alone = np.ravel(x0), value, compiled(traced.value, fun)
+            start, both, alone = np.ravel(x0), value, compiled(traced.array, fun)
             value = lambda x, *args: (both if np.array_equal(x, start) else alone)(x, *args)
         # That option describes the layout of a Jacobian from the user.
         return solve(value, jacobian, (options or {}) | {"col_deriv": False})

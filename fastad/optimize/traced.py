@@ -47,10 +47,6 @@ def unpacked(model: Function, parameters: Any, xdata: Any) -> Any:
     return model(xdata, *parameters)
 
 
-def value(f: Function, /, *args: Any, **kwargs: Any) -> tuple:
-    return (array(f, *args, **kwargs),)
-
-
 def value_and_jacobian(f: Function, x: Any, /, *args: Any, **kwargs: Any) -> tuple:
     def both(point: Any) -> tuple:
         result = array(f, point, *args, **kwargs)
