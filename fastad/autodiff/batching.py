@@ -106,10 +106,12 @@ def _as_loop(block: Block, size: Extent, arguments: Sequence[Value | Batched]) -
             varying.add(value)
         else:
             copier.values[value] = argument
+    has_checked = False
     for op in block.ops:
-        if op.is_pure and varying.isdisjoint(op.uses):
+        if op.is_pure and varying.isdisjoint(op.uses) and not (has_checked and op.relies_on_checks):
             copier.copy_all([op])
         else:
+            has_checked |= op.has_effect
             varying.update(op.results)
             inside.append(op)
     if any(extent in varying for y in block.outputs for extent in values_in(y.shape)):

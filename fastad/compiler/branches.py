@@ -18,8 +18,11 @@ def _joined(first: Op, between: list[Op], second: Op) -> list[Op] | None:
     changing: set[Value] = {*first.results, *(x for x in first.uses if x.is_buffer)}
     before: list[Op] = []
     inside: list[Op] = []
+    has_checked = first.has_effect
     for op in between:
         is_free = changing.isdisjoint(op.uses) and (op.is_pure or op.primitive is memory.ALLOCATE)
+        is_free &= not (has_checked and op.relies_on_checks)
+        has_checked |= op.has_effect
         (before if is_free else inside).append(op)
         changing.update([] if is_free else op.results)
     results = [y for op in (first, *inside, second) for y in op.results]

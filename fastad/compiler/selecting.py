@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 
 from fastad.ir import Block, Op, Value, at, bind_all, emit
-from fastad.ir.nodes import values_in
 from fastad.ir.types import BufferType, is_static, static
 from fastad.primitives import control, memory
 from fastad.primitives import elementwise as each
@@ -41,9 +40,7 @@ def _is_worth_selecting(then: Block, otherwise: Block) -> bool:
     if any(not is_static(shape) or math.prod(static(shape)) > LARGEST_VALUE for shape in shapes):
         return False
     ops = then.ops + otherwise.ops
-    # A check may be all that keeps an index in range.
-    is_indexed = any(any(values_in(op.params.get("access"))) for op in ops)
-    if is_indexed and any(op.primitive is CHECK for op in ops):
+    if any(op.relies_on_checks for op in ops) and any(op.primitive is CHECK for op in ops):
         return False
     less, more = sorted(sum(map(_cost, arm.ops)) for arm in (then, otherwise))
     return less + more <= (MOST_WASTED_IF_EVEN if 2 * less >= more else MOST_WASTED)

@@ -12,7 +12,7 @@ from typing import Any
 from fastad.compiler.forwarding import Contents, compose, in_source
 from fastad.ir import Block, Copier, Op, Primitive, Value, bind_all, building, emit
 from fastad.ir.analysis import key_of, live_block_ops, written_buffers
-from fastad.ir.nodes import CONSTANT, values_in
+from fastad.ir.nodes import CONSTANT
 from fastad.ir.types import index_shape, is_static
 from fastad.primitives import memory
 from fastad.primitives.effects import WRAP_INDEX
@@ -102,7 +102,7 @@ class _Tidier(Copier):
         is_sized = all(is_static(x.shape) for x in op.uses + op.results)
         if not op.is_pure or is_inner or not is_sized:
             return False
-        if self.has_checked and any(values_in(op.params.get("access"))):
+        if self.has_checked and op.relies_on_checks:
             return False
         is_view = op.primitive in _VIEWS and not index_shape(op.params.get("access", ()))
         return self.is_loop or is_view

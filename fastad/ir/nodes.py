@@ -112,6 +112,15 @@ class Op:
         """Whether the results depend on the operands alone, and nothing else happens."""
         return not (self.has_effect or any(v.is_buffer for v in self.uses + self.results))
 
+    @property
+    def relies_on_checks(self) -> bool:
+        """Whether an earlier check may be all that keeps it in bounds, so it cannot pass one."""
+        return (
+            any(values_in(self.params.get("access")))
+            or any(any(values_in(x.shape)) for x in self.uses + self.results)
+            or any(op.relies_on_checks for region in self.regions for op in region.ops)
+        )
+
     def __repr__(self) -> str:
         return f"<op {self.primitive}>"
 
