@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fastad.ir import Access, Extent, Primitive, Shape, Span, Value, constant_of
+from fastad.compiler.matching import Make, made_by, spread, uniform
+from fastad.compiler.unit_vectors import pick_rows
+from fastad.ir import Access, Primitive, Shape, Span, Value
 from fastad.ir.nodes import CONSTANT
 from fastad.ir.types import index_shape, is_static, selected_shape, static, whole
 from fastad.primitives import elementwise as each
@@ -16,38 +18,19 @@ from fastad.primitives.elementwise import CAST
 from fastad.primitives.indexing import PUT, TAKE
 from fastad.primitives.pointwise import Elementwise
 from fastad.primitives.reduction import MATMUL, REDUCE
-from fastad.primitives.shape import BROADCAST, IOTA, PERMUTE, RESHAPE
+from fastad.primitives.shape import BROADCAST, PERMUTE, RESHAPE
 from fastad_kernels.expressions import SHORT
-
-# Applies a primitive, simplifying as it does.
-Make = Callable[..., Value]
 
 LARGEST_MULTIPLIED_POWER = 12
 WRITES_LOOKED_THROUGH = 32
 
 
-def _made_by(value: Value, primitive: Primitive) -> Any:
-    return value.op if value.op is not None and value.op.primitive is primitive else None
-
-
-def uniform(value: Value) -> Any:
-    """The constant that every element equals, if there is one."""
-    if op := _made_by(value, BROADCAST):
-        value = op.operands[0]
-    known = constant_of(value)
-    return None if known is None or known.ndim else known[()]
-
-
-def _spread(make: Make, x: Value, shape: Sequence[Extent], axes: Sequence[int] = ()) -> Value:
-    return make(BROADCAST, x, shape=tuple(shape), axes=tuple(axes))
-
-
 def _full(make: Make, number: Any, like: Value) -> Value:
-    return _spread(make, make(CONSTANT, value=np.array(number, like.dtype)), like.shape)
+    return spread(make, make(CONSTANT, value=np.array(number, like.dtype)), like.shape)
 
 
 def _repeated_scalar(value: Value) -> Value | None:
-    op = _made_by(value, BROADCAST)
+    op = made_by(value, BROADCAST)
     return op.operands[0] if op and not op.params["axes"] else None
 
 
@@ -56,33 +39,33 @@ def _repeated_scalar(value: Value) -> Value | None:
 
 def _constant(make: Make, value: np.ndarray) -> Value | None:
     if value.ndim and value.size and value.tobytes() == value.flat[0].tobytes() * value.size:
-        return _spread(make, make(CONSTANT, value=np.array(value.flat[0])), value.shape)
+        return spread(make, make(CONSTANT, value=np.array(value.flat[0])), value.shape)
     return None
 
 
 def _broadcast(make: Make, x: Value, shape: Shape, axes: tuple[int, ...]) -> Value | None:
     if len(shape) == x.ndim:
         return x
-    if inner := _made_by(x, BROADCAST):
-        return _spread(make, inner.operands[0], shape, [axes[k] for k in inner.params["axes"]])
+    if inner := made_by(x, BROADCAST):
+        return spread(make, inner.operands[0], shape, [axes[k] for k in inner.params["axes"]])
     return None
 
 
 def _reshape(make: Make, x: Value, shape: Shape) -> Value | None:
     if shape == x.shape:
         return x
-    if inner := _made_by(x, RESHAPE):
+    if inner := made_by(x, RESHAPE):
         return make(RESHAPE, inner.operands[0], shape=shape)
-    return (scalar := _repeated_scalar(x)) and _spread(make, scalar, shape)
+    return (scalar := _repeated_scalar(x)) and spread(make, scalar, shape)
 
 
 def _permute(make: Make, x: Value, order: tuple[int, ...]) -> Value | None:
     if list(order) == sorted(order):
         return x
-    if inner := _made_by(x, PERMUTE):
+    if inner := made_by(x, PERMUTE):
         combined = tuple(inner.params["order"][axis] for axis in order)
         return make(PERMUTE, inner.operands[0], order=combined)
-    return (scalar := _repeated_scalar(x)) and _spread(make, scalar, [x.shape[k] for k in order])
+    return (scalar := _repeated_scalar(x)) and spread(make, scalar, [x.shape[k] for k in order])
 
 
 def _are_disjoint(a: Access, b: Access) -> bool:
@@ -102,8 +85,8 @@ def _take(make: Make, x: Value, access: Access) -> Value | None:
         return x
     for _ in range(WRITES_LOOKED_THROUGH):
         if scalar := _repeated_scalar(x):
-            return _spread(make, scalar, selected_shape(access))
-        if not (put := _made_by(x, PUT)):
+            return spread(make, scalar, selected_shape(access))
+        if not (put := made_by(x, PUT)):
             break
         if put.params == {"access": access, "combine": None} and not index_shape(access):
             return put.operands[1]
@@ -125,7 +108,7 @@ def _reduce(make: Make, x: Value, axes: tuple[int, ...], combine: str) -> Value 
     scalar, counted = _repeated_scalar(x), tuple(x.shape[axis] for axis in axes)
     if scalar and combine == "add" and x.is_float and is_static(counted) and 0 not in counted:
         total = make(each.multiply, scalar, _full(make, math.prod(static(counted)), scalar))
-        return _spread(make, total, [n for axis, n in enumerate(x.shape) if axis not in axes])
+        return spread(make, total, [n for axis, n in enumerate(x.shape) if axis not in axes])
     return None
 
 
@@ -136,19 +119,19 @@ def _before_broadcast(
     make: Make, primitive: Primitive, operands: Sequence[Value], params: dict[str, Any]
 ) -> Value | None:
     """f(broadcast a, broadcast b) -> broadcast f(a, b), which does the work once."""
-    spreads = [_made_by(x, BROADCAST) for x in operands]
+    spreads = [made_by(x, BROADCAST) for x in operands]
     if not all(spreads):
         return None
     shape, axes = operands[0].shape, sorted({axis for op in spreads for axis in op.params["axes"]})
     if len(axes) == len(shape):
         return None
     smaller = [
-        _spread(
+        spread(
             make, op.operands[0], [shape[k] for k in axes], [*map(axes.index, op.params["axes"])]
         )
         for op in spreads
     ]
-    return _spread(make, make(primitive, *smaller, **params), shape, axes)
+    return spread(make, make(primitive, *smaller, **params), shape, axes)
 
 
 def _multiply(make: Make, x: Value, y: Value) -> Value | None:
@@ -184,7 +167,7 @@ def _divide(make: Make, x: Value, y: Value) -> Value | None:
 
 
 def _negative(make: Make, x: Value) -> Value | None:
-    return (inner := _made_by(x, each.negative)) and inner.operands[0]
+    return (inner := made_by(x, each.negative)) and inner.operands[0]
 
 
 def _where(make: Make, condition: Value, x: Value, y: Value) -> Value | None:
@@ -222,50 +205,6 @@ def _power(make: Make, x: Value, y: Value) -> Value | None:
     return make(each.divide, _full(make, 1, x), result) if exponent < 0 else result
 
 
-# Products with unit vectors
-
-
-def _first_of_range(x: Value, axis: int) -> int | None:
-    """If a matrix counts up along one axis and is constant along the other, where it starts."""
-    op = _made_by(x, BROADCAST)
-    if not op or op.params["axes"] != (axis,):
-        return None
-    counter, first = op.operands[0], 0
-    if total := _made_by(counter, each.add):
-        first, counter = uniform(total.operands[0]), total.operands[1]
-    return int(first) if first is not None and _made_by(counter, IOTA) else None
-
-
-def _diagonal(x: Value) -> tuple[int, list[Value]] | None:
-    """If only `x[first + k, k]` can be other than zero, `first` and the matrices that scale it."""
-    if op := _made_by(x, each.scale):
-        found = _diagonal(op.operands[0])
-        return found and (found[0], [*found[1], op.operands[1]])
-    ones = _made_by(x, CAST)
-    if not ones or not (test := _made_by(ones.operands[0], each.equal)):
-        return None
-    rows, first = map(_first_of_range, test.operands, (0, 1))
-    return (first, []) if rows == 0 and first is not None else None
-
-
-def _matmul(make: Make, a: Value, b: Value, strong: bool) -> Value | None:
-    """A Jacobian's unit vectors only pick out rows. That holds if their zeros are strong."""
-    if not strong or a.ndim != 2 or not is_static(a.shape) or not (found := _diagonal(a)):
-        return None
-    (first, factors), (height, count) = found, static(a.shape)
-    if not 0 <= first <= height - count:
-        return None
-    rows = Span(first, count)
-    for factor in factors:
-        square = make(TAKE, factor, access=(rows, Span(0, count)))
-        diagonal = make(TAKE, square, access=(make(IOTA, extent=count),) * 2)
-        b = make(each.scale, _spread(make, diagonal, b.shape, [0]), b)
-    if height == count:
-        return b
-    zeros = _spread(make, make(CONSTANT, value=np.zeros((), b.dtype)), (height, b.shape[1]))
-    return make(PUT, zeros, b, access=(rows, Span(0, b.shape[1])), combine=None)
-
-
 _RULES: dict[Primitive, Callable[..., Value | None]] = {
     CONSTANT: _constant,
     BROADCAST: _broadcast,
@@ -274,7 +213,7 @@ _RULES: dict[Primitive, Callable[..., Value | None]] = {
     TAKE: _take,
     PUT: _put,
     REDUCE: _reduce,
-    MATMUL: _matmul,
+    MATMUL: pick_rows,
     each.multiply: _multiply,
     each.scale: _scale,
     each.divide: _divide,

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastad.autodiff.running_sums import with_sums_in_buffers
-from fastad.compiler import algebra
+from fastad.compiler import algebra, matching
 from fastad.compiler.branches import join_branches
 from fastad.compiler.forwarding import Contents
 from fastad.compiler.pruning import prune
@@ -111,7 +111,7 @@ class _Simplifier(_Stripper):
 def _small_constant(value: Value) -> np.ndarray | None:
     if not is_static(value.shape) or math.prod(static(value.shape)) > LARGEST_FOLDED:
         return None
-    uniform = algebra.uniform(value)
+    uniform = matching.uniform(value)
     return constant_of(value) if uniform is None else np.full(static(value.shape), uniform)
 
 

@@ -20,7 +20,8 @@ class Elementwise(Primitive):
     """A function applied to each element of operands that have one shape and one dtype.
 
     `emit` writes its machine code. `partials(*inputs, out)` gives one derivative per input, as
-    plain NumPy: a number, an array, a mask where it is 0 or 1, or `None` where it is zero.
+    plain NumPy: a number, an array, a mask where it is 0 or 1, or `None` where it is zero. A dear
+    one may be a function of no arguments, which is called only if its input has a tangent.
     Without `partials` every derivative is zero. Tests draw inputs from `domain`. `cost` is
     roughly its instruction count, by which the compiler decides to store or to recompute.
     """
@@ -35,13 +36,14 @@ class Elementwise(Primitive):
         domain: tuple[float, float] = (-3, 3),
         cost: int = 1,
         predicate: bool = False,
+        table: dict[str, Any] = TABLE,
     ) -> None:
         name = function.__name__.lstrip("_")
         jvp = self._jvp if partials else None
         super().__init__(name, self._infer, function, jvp, transpose, self._batch)
         self.emit, self.partials, self.domain = emit, partials, domain
         self.cost, self.predicate = cost, predicate
-        TABLE[name] = self
+        table[name] = self
 
     @overload
     def __call__(self, first: Term, /, *rest: Any) -> Term: ...
@@ -69,7 +71,7 @@ class Elementwise(Primitive):
         partials = self.partials(*map(Term, primals), Term(out))
         for tangent, partial in zip(tangents, partials, strict=True):
             if tangent is not None and partial is not None:
-                term = _times(tangent, partial)
+                term = _times(tangent, partial() if callable(partial) else partial)
                 total = term if total is None else TABLE["add"](total, term)
         return total
 

@@ -1,13 +1,10 @@
 """The record for a special function, and steps that their derivative formulas share."""
 
-import functools
 import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastad.ir import Value
-from fastad.primitives.elementwise import add
-from fastad.primitives.pointwise import TABLE, Elementwise, Term, _times
+from fastad.primitives.pointwise import Elementwise, Term
 
 # The special functions by name. Those in `TABLE` match NumPy to a few ulps, and these cannot be
 # held to that, since SciPy's own errors are far larger.
@@ -15,10 +12,7 @@ SPECIAL: dict[str, "Special"] = {}
 
 
 class Special(Elementwise):
-    """An elementwise primitive of floats. The interpreter calls `function`, or else SciPy.
-
-    A partial may be a function of no arguments, which is called only if its operand has a tangent.
-    """
+    """An elementwise primitive of floats. The interpreter calls `function`, or else SciPy."""
 
     def __init__(
         self, name: str, function: Callable[..., Any] | None = None, **record: Any
@@ -27,19 +21,7 @@ class Special(Elementwise):
             return (function or from_scipy(name))(*operands)
 
         evaluate.__name__ = name
-        super().__init__(evaluate, **record)
-        del TABLE[name]
-        SPECIAL[name] = self
-
-    def _jvp(self, primals: list[Value], tangents: list[Value | None], out: Value) -> Value | None:
-        assert self.partials is not None
-        partials = self.partials(*map(Term, primals), Term(out))
-        terms = [
-            _times(tangent, partial() if callable(partial) else partial)
-            for tangent, partial in zip(tangents, partials, strict=True)
-            if tangent is not None
-        ]
-        return functools.reduce(add, terms) if terms else None
+        super().__init__(evaluate, table=SPECIAL, **record)
 
 
 def from_scipy(name: str) -> Any:
