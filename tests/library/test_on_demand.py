@@ -268,7 +268,7 @@ def test_distribution_at_awkward_points(name):
 
 
 def test_higher_derivatives_of_refined_solutions():
-    f = lambda a: np.max(np.linalg.eigvals(np.array([[1.0, a], [1.0, 0.0]])))
+    f = lambda a: np.max(np.linalg.eigvals(np.array([[1.0, a], [1.0, 0.0]])).real)
     with fastad.disable_jit():
         third = fastad.grad(fastad.grad(fastad.grad(f)))(2.0)
     # The eigenvalue is (1 + sqrt(1 + 4 a)) / 2.
@@ -288,7 +288,7 @@ def test_gradients_under_vmap():
     [
         (lambda x: special.kv(x, 2.0), "kv, in its argument 1, has no derivative"),
         (lambda x: signal.detrend(x * KNOTS, bp=[2])[0], "detrend, with these arguments, has no"),
-        (lambda x: np.linalg.eigvals([[x, 1], [0, x]])[0], "eigvals, with these arguments"),
+        (lambda x: np.linalg.eigvals([[x, 1], [0, x]])[0].real, "eigvals, with these arguments"),
         (lambda x: linalg.sqrtm(np.diag([x, 0]))[0, 0], "sqrtm, with these arguments"),
         (lambda x: np.quantile((x * KNOTS).astype(np.float32), 0.5), "with these arguments"),
         (lambda x: interpolate.CubicSpline(KNOTS, x * VALUES).roots()[0], "roots has no"),

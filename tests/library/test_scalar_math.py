@@ -90,7 +90,7 @@ def test_domain_errors_follow_ieee():
 
 def test_constants_are_computed_by_python():
     check_value(lambda x: x * math.comb(5, 2) + math.factorial(4) + math.sqrt(2) * math.pi, 1.5)
-    with pytest.raises(ValueError, match="domain"):
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
         fastad.jit(lambda x: x + math.sqrt(-1))(1.0)
 
 

@@ -53,7 +53,7 @@ class Number:
     """A value, its derivatives along the directions u and v, and its second one along both."""
 
     __slots__ = ("u", "uv", "v", "value")
-    library, real = math, float
+    library, convert = math, float
 
     def __init__(self, value, u=0, v=0, uv=0):
         self.value, self.u, self.v, self.uv = value, u, v, uv
@@ -105,11 +105,13 @@ class Number:
     def conjugate(self):
         return self
 
+    real = property(conjugate)
+
 
 def lift(x):
     if isinstance(x, np.ndarray):
         return lift(x[()])
-    return x if type(x) is Number else Number(Number.real(float(x)))
+    return x if type(x) is Number else Number(Number.convert(float(x)))
 
 
 class _Float:
@@ -188,7 +190,7 @@ _NAMES["unboxed"] = _unboxed
 
 @contextlib.contextmanager
 def _arithmetic(bits):
-    Number.library, Number.real = (mpmath, mpmath.mpf) if bits else (math, float)
+    Number.library, Number.convert = (mpmath, mpmath.mpf) if bits else (math, float)
     with mpmath.workprec(bits or 53), np.errstate(all="ignore"):
         yield
 
@@ -203,7 +205,7 @@ def evaluate(program, point, bits=None):
     def convert(name, x):
         is_active = name in program.differentiated
         directions = [program.direction(name, which) if is_active else 0 for which in "uv"]
-        make = lambda *parts: Number(*(Number.real(float(part)) for part in parts))
+        make = lambda *parts: Number(*(Number.convert(float(part)) for part in parts))
         return np.frompyfunc(make, 3, 1)(x, *directions)
 
     tree = ast.fix_missing_locations(_Lifter().visit(ast.parse(program.source)))

@@ -142,11 +142,16 @@ def cholesky(
     return _cholesky(a, lower, check_finite, is_clean=True)
 
 
+def _clears_other_triangle() -> bool:
+    """SciPy leaves that part unspecified, and its versions differ."""
+    return not scipy.linalg.cho_factor(np.eye(2) + 1)[0][1, 0]
+
+
 @replaces_real(scipy.linalg.cho_factor)
 def cho_factor(
     a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> tuple[Tracer, Any]:
-    factor = _cholesky(a, lower, check_finite, is_clean=False)
+    factor = _cholesky(a, lower, check_finite, is_clean=_clears_other_triangle())
     if factor.ndim > 2:
         return factor, Tracer(full(factor.extents[:-2], bool(lower), bool))
     return factor, lower
