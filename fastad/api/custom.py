@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +46,8 @@ class _WithRules(PicklesLikeFunction):
         if active.trace is None:
             functools.update_wrapper(self, fun, updated=())
         self.__wrapped__, self._name = fun, name_of(original_of(fun))
+        if not isinstance(nondiff_argnums, Iterable):
+            raise TypeError(f"nondiff_argnums must be a tuple, such as ({nondiff_argnums},)")
         self._nondiff_argnums = tuple(sorted(nondiff_argnums))
         self._jvp: Function | None = None
         self._forward: Function | None = None
@@ -224,6 +226,8 @@ class _WithJvp(_WithRules):
 
     def defjvps(self, *rules: Function | None) -> None:
         """Set one `rule(tangent, result, *primals)` per argument. Their sum is the tangent."""
+        if self._nondiff_argnums:
+            raise TypeError("defjvps cannot be used with nondiff_argnums; use defjvp")
         self._jvp = functools.partial(_sum_of_rules, self, rules)
 
 
@@ -263,7 +267,7 @@ class primitive(_WithJvp, _WithVjp):
     _LIFTED = (*_WithRules._LIFTED[1:], "_result_like")
 
     def __new__(cls, f: Function | None = None, *args: Any, **options: Any) -> Any:
-        return functools.partial(cls, **options) if f is None else super().__new__(cls)
+        return (lambda f: cls(f, *args, **options)) if f is None else super().__new__(cls)
 
     def __init__(
         self, f: Function, result_like: Any = None, nondiff_argnums: Sequence[int] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
@@ -21,7 +22,7 @@ from fastad.api.compiled import Compiled
 from fastad.api.linear import linear_function
 from fastad.capture import trees
 from fastad.capture.devices import on_device
-from fastad.capture.trace import active
+from fastad.capture.trace import active, current
 from fastad.capture.tracer import Tracer
 from fastad.ir import bind, constant
 from fastad.ir.types import is_inexact
@@ -173,9 +174,19 @@ def hvp(f: Function) -> Function:
 
 
 def stop_gradient(x: Any) -> Any:
-    """Return `x`, which any differentiation then treats as a constant."""
+    """Return a copy of `x`, which any differentiation then treats as a constant."""
 
     def stop(leaf: Tracer) -> Tracer:
         return Tracer(bind(STOP_GRADIENT, leaf.value), leaf.kind)
 
-    return x if active.trace is None else trees.map_traced(stop, x)
+    def other(node: Any) -> Any:
+        if not (trees.is_leaf(node) or is_label(node) or id(node) in current().origins):
+            raise TypeError(
+                f"stop_gradient cannot look into a {type(node).__name__}; give it a list, a tuple, "
+                "a dict or a dataclass"
+            )
+        return node
+
+    if active.trace is None:
+        return trees.map_leaves(copy.copy, x)
+    return trees.map_traced(stop, x, other)

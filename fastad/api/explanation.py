@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from fastad.api import dispatch, pictures
 from fastad.api.compiled import Compiled
@@ -25,7 +26,8 @@ from fastad_kernels.language import For, Kernel, Statement, uses, walk
 NEGLIGIBLE = 64
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Line:
     """A line of the user's code."""
 
     file: str
@@ -36,7 +38,8 @@ class Line(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}: {self.source}".rstrip(": ")
 
 
-class Loop(NamedTuple):
+@dataclass(frozen=True)
+class Loop:
     """An outermost fused loop, or a sequential one. `extent` is None if it is found at run time."""
 
     extent: int | None
@@ -44,7 +47,8 @@ class Loop(NamedTuple):
     lines: tuple[Line, ...]
 
 
-class Temporary(NamedTuple):
+@dataclass(frozen=True)
+class Temporary:
     """An array that the program keeps in memory, and why fusion could not remove it."""
 
     dtype: str
@@ -53,14 +57,16 @@ class Temporary(NamedTuple):
     reason: str
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True)
+class Call:
     """A call out of the compiled code: to Python, BLAS or LAPACK."""
 
     name: str
     lines: tuple[Line, ...]
 
 
-class Launch(NamedTuple):
+@dataclass(frozen=True)
+class Launch:
     """A kernel on the GPU. `kind` is its schedule, and `repeats` whether the host loops over it."""
 
     name: str
@@ -75,7 +81,8 @@ class Launch(NamedTuple):
         return f"{self.name}: {self.kind}{grid}" + ", within a loop on the host" * self.repeats
 
 
-class Rewrite(NamedTuple):
+@dataclass(frozen=True)
+class Rewrite:
     """A formula that is computed as the stable function `name` instead."""
 
     name: str

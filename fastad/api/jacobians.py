@@ -8,7 +8,7 @@ from typing import Any
 from fastad import autodiff
 from fastad.api.arguments import Argnums, as_argnums, trace_for_derivative
 from fastad.api.compiled import Compiled
-from fastad.autodiff import directions
+from fastad.autodiff import directions, writing_out
 from fastad.capture import trees
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
@@ -44,8 +44,8 @@ def _matrix(linear: Block) -> list[list[Value]]:
         spans.append(Span(count, extents.product(x.shape)))
         count = extents.plus(count, spans[-1].extent)
     pairs = list(zip(linear.inputs, spans, strict=True))
-    if directions.suits_writing_out(linear):
-        outputs = directions.written_out(linear)
+    if writing_out.suits_writing_out(linear):
+        outputs = writing_out.written_out(linear)
     else:
         seeds = [Batched(_unit_vectors(x, count, span.start)) for x, span in pairs]
         outputs = autodiff.batch(linear, count, seeds, batcher=directions.Directions)
@@ -71,6 +71,11 @@ def _cheaper_mode(linear: Block) -> str:
     return only_mode(linear) or ("reverse" if is_wide else "forward")
 
 
+def _keeps_dtype(block: Value, is_chosen: bool) -> bool:
+    """Reverse mode gives the argument's dtype, and a choice of mode must not show."""
+    return block.is_float and (block.dtype.kind == "c" or not is_chosen)
+
+
 def _jacobian(
     mode: str, argnums: Argnums, has_aux: bool, f: Function, /, *args: Any, **kwargs: Any
 ) -> Any:
@@ -80,7 +85,8 @@ def _jacobian(
     results = outputs[: len(traced.results)]
     del linear.outputs[len(results) :]
     has_complex_result = any(y.dtype.kind == "c" for y in results)
-    if mode == "either":
+    is_chosen = mode == "either"
+    if is_chosen:
         mode = "forward" if has_complex_result else _cheaper_mode(linear)
         mode = "reverse" if any(x.dtype.kind == "c" for x in inputs) else mode
     # A complex element has two directions, and a matrix has room for one.
@@ -96,7 +102,7 @@ def _jacobian(
         rows = [
             [
                 permute(
-                    block if block.is_float else cast(block, x.dtype),
+                    block if _keeps_dtype(block, is_chosen) else cast(block, x.dtype),
                     (*range(x.ndim, block.ndim), *range(x.ndim)),
                 )
                 for x, block in zip(inputs, (column[k] for column in columns), strict=True)

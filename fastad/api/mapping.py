@@ -36,6 +36,11 @@ def _check_mapped(tree: Any, axes: Any) -> None:
             _check_mapped(part, their_axes[key])
     elif axes is not None:
         check_structure(tree, is_argument=False, verb="map over")
+        if isinstance(tree, list | tuple) and tree and not trees.leaves(tree):
+            raise TypeError(
+                "vmap maps over arrays, and this sequence holds none; convert it with np.array, "
+                "or give it None in in_axes"
+            )
 
 
 def _batch_first(leaf: Any, axis: Any) -> Tracer:
@@ -55,7 +60,10 @@ def _first_element(batch: Value) -> Value:
 def _vmap(in_axes: Any, out_axes: Any, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     tree = (args, kwargs)
     leaves, axes = trees.leaves(tree), _axes_for(tree, (in_axes, 0), "in_axes")
-    _check_mapped(tree, (in_axes, 0))
+    for group, their_axes in ((args, in_axes), (kwargs, 0)):
+        parts, spread = trees.children(group) or {}, trees.children(their_axes)
+        for key, part in parts.items():
+            _check_mapped(part, their_axes if spread is None else spread[key])
     mapped = {k: _batch_first(leaves[k], axis) for k, axis in enumerate(axes) if axis is not None}
     if not mapped:
         raise ValueError("vmap needs at least one argument to map over")

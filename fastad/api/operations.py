@@ -18,6 +18,8 @@ from fastad.library.operands import as_array
 
 def array_of(x: Any) -> Any:
     """Return a tracer while a function is traced, and otherwise an array."""
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("fastad.ops would drop a masked array's mask; fill or compress it first")
     return np.asarray(x) if active.trace is None else as_array(unlabelled(x))
 
 
@@ -51,6 +53,8 @@ def cumlogsumexp(
 ) -> Any:
     """Return `log(cumsum(exp(x)))`, without overflow. `exclusive` starts it from -inf."""
     array = array_of(x)
+    if array.dtype.kind == "c":
+        raise TypeError("cumlogsumexp needs real numbers")
     array = array if array.dtype.kind == "f" else array.astype(float)
     return _scan(np.logaddexp, array, axis, exclusive, reverse)
 

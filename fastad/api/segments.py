@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastad.api.operations import array_of
 from fastad.capture.tracer import Tracer, length
+from fastad.ir.types import is_half
 from fastad.library.counting import bins_for
 from fastad.library.operands import same_shape
 from fastad.library.sizes import as_size
@@ -50,6 +51,15 @@ def _number_of_segments(ids: Any, asked: Any) -> Any:
     return count
 
 
+def _wide(dtype: np.dtype) -> np.dtype:
+    """A running sum in half precision stops growing after a few thousand terms."""
+    return np.dtype(np.float32) if is_half(dtype) else dtype
+
+
+def _narrowed(array: Any, dtype: np.dtype) -> Any:
+    return array if array.dtype == dtype else array.astype(dtype)
+
+
 class _Segments:
     """Rows with a negative id go to one more segment, past the end, which is then cut off."""
 
@@ -72,14 +82,15 @@ class _Segments:
         if combine in ("add", "multiply"):
             # Bools and short integers widen, as in `np.sum`.
             dtype = np.sum(np.zeros(0, dtype)).dtype
+            return _narrowed(self._scattered(combine, self.data, _wide(dtype), self.row), dtype)
         return self._scattered(combine, self.data, dtype, self.row)
 
     def averaged(self, by_root: bool) -> Any:
         dtype = np.dtype(float) if self.data.dtype.kind in "biu" else self.data.dtype
         counts = self._scattered("add", 1, np.dtype(np.int64), ())
-        sizes = np.maximum(counts, 1).astype(dtype)[(..., *[None] * len(self.row))]
-        total = self._scattered("add", self.data, dtype, self.row)
-        return total / (np.sqrt(sizes) if by_root else sizes)
+        sizes = np.maximum(counts, 1).astype(_wide(dtype))[(..., *[None] * len(self.row))]
+        total = self._scattered("add", self.data, _wide(dtype), self.row)
+        return _narrowed(total / (np.sqrt(sizes) if by_root else sizes), dtype)
 
 
 def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Any:

@@ -98,9 +98,14 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return refill(tree, map(function, leaves(tree)))
 
 
-def map_traced(function: Callable[[Tracer], Tracer], node: Any) -> Any:
-    """Replace each tracer in a tree, and also those inside the objects that traced code made."""
-    again = functools.partial(map_traced, function)
+def map_traced(
+    function: Callable[[Tracer], Tracer], node: Any, other: Callable[[Any], Any] = lambda x: x
+) -> Any:
+    """Replace each tracer in a tree, and also those inside the objects that traced code made.
+
+    `other` gets each node that is no tracer and cannot be looked into.
+    """
+    again = functools.partial(map_traced, function, other=other)
     if isinstance(node, Tracer):
         return function(node)
     if hasattr(type(node), "map_traced"):
@@ -111,7 +116,7 @@ def map_traced(function: Callable[[Tracer], Tracer], node: Any) -> Any:
     is_made = isinstance(node, Mirror) and "fastad_outside" not in own_state(node)
     parts = own_state(node) if is_made and not isinstance(node, tuple) else children(node)
     if parts is None:
-        return node
+        return other(node)
     return _rebuilt(node, {key: again(part) for key, part in parts.items()}, detached=True)
 
 

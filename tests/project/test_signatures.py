@@ -1,5 +1,6 @@
 """Programs rely on each line of `signatures.txt`. One may gain optional parameters, and no more."""
 
+import dataclasses
 import inspect
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import onnx
 
 import fastad
+from fastad.api import explanation
 
 
 def described(name, x):
@@ -37,6 +39,9 @@ def interface():
         for name in sorted(set(dir(owner)) - set(dir(()))):
             if not name.startswith("_"):
                 yield described(f"{prefix}.{name}", getattr(owner, name))
+    for name in ("Call", "Launch", "Line", "Loop", "Rewrite", "Temporary"):
+        fields = dataclasses.fields(getattr(explanation, name))
+        yield f"explain()'s {name}: {', '.join(field.name for field in fields)}"
 
 
 def test_names_and_signatures_are_as_promised():
