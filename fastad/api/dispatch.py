@@ -86,6 +86,8 @@ class Entry:
                 outputs = self.native(*arrays)
         for slot, contents in zip(reversed(captured.written), reversed(outputs), strict=False):
             transfers.assign(run.objects[slot], contents)
+        for store, *arguments in run.stores:
+            store(*arguments)
         return captured.build_result(outputs, run.objects)
 
 

@@ -11,15 +11,25 @@ import numpy as np
 from fastad.capture import forms
 from fastad.capture.draws import rehearsed
 from fastad.capture.handlers import may_be_handled, may_catch
+from fastad.capture.provenance import may_reach_user
 from fastad.capture.runs import Outcome, PythonCall, current_run
 from fastad.capture.templates import Template
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
+from fastad.errors import user_location
 from fastad.ir import ArrayType, Value, bind_all
 from fastad.primitives.effects import CALLBACK
 
 # These return nothing, so tracing need not call them.
 _REPORTS = re.compile(r"(warnings\.)?warn|logging\.(\w+\.)?(debug|info|warning|error|critical|log)")
+
+
+def _template(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Template:
+    trace, template = current(), Template((function, tuple(args), kwargs), exact=True)
+    given = [*(trace.objects[slot] for slot in template.slots), *template.rebuilt]
+    if any(map(may_reach_user, given)):
+        trace.pending.reader_at = user_location()
+    return template
 
 
 def _delay(callback: PythonCall, template: Template, types: Sequence[ArrayType]) -> list[Value]:
@@ -36,7 +46,7 @@ def run_delayed_callbacks() -> None:
 
 def call_later(name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     """Make a call on each run, and ignore its result, as for `print`."""
-    template = Template((function, tuple(args), kwargs), exact=True)
+    template = _template(function, args, kwargs)
     _delay(PythonCall(name, template, remembers=False, pure=False, catches=False), template, ())
 
 
@@ -46,7 +56,7 @@ def call_typed(
     """Make a call on each run, whose results are a list of arrays with known types."""
     if may_be_handled():
         return [x.value for x in call_back(name, function, args, {}, remembers=False)]
-    template = Template((function, tuple(args), {}), exact=True)
+    template = _template(function, args, {})
     callback = PythonCall(name, template, remembers=False, pure=False, catches=False)
     arrays = tuple(("array", Kind.ARRAY, t.dtype, t.shape) for t in types)
     callback.form = ("sequence", list, arrays), ()
@@ -80,7 +90,7 @@ def call_back(
     trace = current()
     if trace.sites and _REPORTS.fullmatch(name) and not may_catch(Warning()):
         return call_later(name, function, args, kwargs)
-    template = Template((function, tuple(args), kwargs), exact=True)
+    template = _template(function, args, kwargs)
     if trace.sites and not may_catch(ValueError()) and (draw := rehearsed(template)) is not None:
         return _draw(name, template, draw)
     if (remembers or "rand" in name) and (drawing := trace.drawing.intersection(trace.sites)):

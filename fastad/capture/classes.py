@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from fastad.capture import mirrors
+from fastad.capture.flow.slots import UNBOUND
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import (
     Mirror,
@@ -25,10 +26,11 @@ from fastad.capture.mirrors import (
     real_class,
     state_of,
 )
+from fastad.capture.places import Place
 from fastad.capture.provenance import Provenance, provenance
 from fastad.capture.table import METHODS
 from fastad.capture.trace import Trace, active, current
-from fastad.errors import unsupported
+from fastad.errors import unsupported, user_location
 
 _HEAP_TYPE = 1 << 9
 _IGNORED_BASES: tuple[Any, ...] = (object, abc.ABC, typing.Generic, typing.Protocol)
@@ -101,7 +103,39 @@ class _Outside:
     def read(self, name: str) -> Any:
         return METHODS["read_attribute"](self.real, self.path, name)
 
+    def write(self, name: str, value: Any) -> None:
+        trace, real = current(), self.real
+        if not hasattr(real, "__dict__") and not isinstance(getattr(type(real), name, 0), _SLOTS):
+            raise AttributeError(f"{type(real).__name__!r} object has no attribute {name!r}")
+        if (id(real), name) not in trace.pending.places:
+            holder, route = (
+                trace.pending.attributes.setdefault(id(real), {}),
+                self.path.to_attribute(name),
+            )
+            label, read_old = f"the attribute `{name}`", functools.partial(self._read_old, name)
+            place = trace.pending.places[id(real), name] = Place(
+                holder,
+                name,
+                object.__setattr__,
+                (real, self.path),
+                route,
+                label,
+                user_location(),
+                read_old,
+            )
+            if trace.guards.has_fetched(route):
+                place.get()
+        trace.pending.places[id(real), name].set(value)
+
+    def _read_old(self, name: str) -> Any:
+        try:
+            return self.read(name)
+        except AttributeError:
+            return UNBOUND
+
     def has_own(self, name: str) -> bool:
+        if name in current().pending.assigned(self.real):
+            return True
         if not hasattr(self.real, "__dict__"):
             return False
         guards, found = current().guards, name in vars(self.real)
@@ -116,7 +150,7 @@ class _Outside:
             for name, member in vars(kind).items():
                 if isinstance(member, types.MemberDescriptorType) and name != "__dict__":
                     state[name] = self.read(name)
-        return state
+        return state | current().pending.assigned(self.real)
 
 
 def _outside_of(instance: Any) -> _Outside | None:
@@ -145,11 +179,14 @@ def _note_identity_test() -> None:
         active.trace.compares_identities = True
 
 
+def _is_property(kind: type, name: str) -> bool:
+    return any(isinstance(vars(base).get(name), _Property) for base in kind.__mro__)
+
+
 class _Instance(Mirror):
     def __getattr__(self, name: str) -> Any:
         outside = _outside_of(self)
-        is_property = any(isinstance(vars(k).get(name), _Property) for k in type(self).__mro__)
-        if outside is None or is_property or name.startswith("fastad_"):
+        if outside is None or _is_property(type(self), name) or name.startswith("fastad_"):
             _require_absent(type(self), name)
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         value = outside.read(name)
@@ -158,11 +195,15 @@ class _Instance(Mirror):
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if _outside_of(self) is None:
+        if (outside := _outside_of(self)) is None or _is_property(type(self), name):
             object.__setattr__(self, name, value)
+        elif not _is_detached(self) and not name.startswith("__"):
+            mirrors.note_key(name)
+            _require_absent(type(self), name)
+            outside.write(name, value)
         # `self.w += step` updates the array in place, and then stores it where it already is.
         elif getattr(self, name, _Instance) is not value:
-            raise outside_write(f"the attribute `{name}` of an object that it did not make")
+            raise outside_write(f"the attribute `{name}` of an argument that is being transformed")
 
     def __eq__(self, other: Any) -> bool:
         _note_identity_test()
@@ -253,6 +294,9 @@ class _Member:
             is_cached = isinstance(vars(self.kind)[self.name], functools.cached_property)
             if is_cached and _is_detached(instance):
                 return self.lifted().func(instance)
+            # The guard would compute it from the state before the call.
+            if is_cached and current().pending.has_writes and not outside.has_own(self.name):
+                outside.write(self.name, self.lifted().func(instance))
             if is_cached or outside.has_own(self.name):
                 return outside.read(self.name)
         member = self.lifted()

@@ -14,7 +14,7 @@ import numpy as np
 
 import fastad.capture.dispatch
 import fastad.capture.introspection  # noqa: F401  (both fill the table's own entries)
-from fastad.capture import devices, guards, inputs, limits, trees
+from fastad.capture import devices, guards, inputs, limits, stores, trees
 from fastad.capture.callbacks import run_delayed_callbacks
 from fastad.capture.lifting import lift, lift_items
 from fastad.capture.recovery import with_room_to_recurse
@@ -124,7 +124,11 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         result = mirror(*lift_items(args, guards.ARGS), **keywords)
         template = Template(result, exact=False)
         is_flat = type(result) is tuple and all(map(_is_one_output, result))
-        for check in trace.final_checks + trace.watches:
+        stores.hand_over()
+        for check in trace.watches:
+            check()
+        stores.close(trace)
+        for check in trace.final_checks:
             check()
         if trace.list_sites and trace.has_plain_code:
             trace.give_up(trace.list_sites, "code with no source may read a list that it fills")
@@ -211,7 +215,7 @@ def _real(trace: Trace, payload: Any) -> Any:
     return template.build([np.array(trace.examples[x]) for x in template.values], trace.objects)
 
 
-_MIRRORS = re.compile(r"\b(Tracer|StandIn|Opaque|ModuleMirror|Outside[A-Z]\w+|match pattern)\b")
+_MIRRORS = re.compile(r"\b(Tracer|StandIn|Opaque|Log|ModuleMirror|Outside[A-Z]\w+|match pattern)\b")
 
 
 def _add_line(error: Exception) -> None:

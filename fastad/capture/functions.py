@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import builtins
 import dis
+import functools
+import operator
 import re
 import types
 import weakref
@@ -11,14 +13,18 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from fastad.capture import rewriting, syntax
+from fastad.capture.flow.slots import UNBOUND, contents_of
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import note_key, outside_write
+from fastad.capture.places import Place
 from fastad.capture.table import METHODS
 from fastad.capture.trace import Trace, active
 from fastad.errors import Location, unsupported
 
-_EMPTY = object()
-_LOOKS_INTO_LISTS = re.compile(r".*_SUBSCR|.*_SLICE|.*JUMP.*_IF_|FOR_ITER|UNARY_NOT|COMPARE_OP")
+_STORES = re.compile(r"(STORE|DELETE)_(GLOBAL|DEREF|ATTR)")
+_LOOKS_INTO_LISTS = re.compile(
+    r".*_SUBSCR|.*_SLICE|.*JUMP.*_IF_|FOR_ITER|UNARY_NOT|COMPARE_OP|\[\]"
+)
 
 
 class _OutsideNames(dict):
@@ -38,6 +44,8 @@ class _OutsideNames(dict):
         source = self.real if name in self.real else vars(builtins)
         if trace is None or trace is not active.trace:
             return source[name]
+        if name in (assigned := trace.pending.attributes.get(id(self.real), {})):
+            return assigned[name]
         if name not in self.known:
             guards = trace.guards
             if source is not self.real:
@@ -51,6 +59,8 @@ class _OutsideNames(dict):
             return True
         note_key(name)
         if (trace := self.trace()) is not None and trace is active.trace:
+            if name in trace.pending.attributes.get(id(self.real), {}):
+                return True
             guards = trace.guards
             test = f"{guards.constant(name)} in {guards.root(self.real)}"
             guards.require(f"({test}) is {name in self.real}")
@@ -88,33 +98,27 @@ def _globals_of(trace: Trace, function: types.FunctionType) -> dict[str, Any]:
     return trace.namespaces[id(real)]
 
 
-def _contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _EMPTY
-
-
 def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.FunctionType:
-    guards, code, lift = trace.guards, function.__code__, METHODS["lift"]
+    guards, code, closure = trace.guards, function.__code__, function.__closure__ or ()
     guards.require(
         f"{path}.__code__ is {guards.constant(code)} "
         f"and {path}.__globals__ is {guards.constant(function.__globals__)}"
     )
     names = _globals_of(trace, function)
-    cells = tuple(types.CellType() for _ in code.co_freevars)
+    unfilled = [cell for cell in closure if id(cell) not in trace.mirrors]
+    cells = tuple(_cell(trace, x, _cell_path(trace, path, k)) for k, x in enumerate(closure))
     new = types.FunctionType(rewriting.rewritten(code), names, function.__name__, None, cells)
     METHODS["remember"](trace, function, path, new)
     if new.__code__ is code:
-        operations = {instruction.opname for _, instruction in _instructions(code)}
+        # From Python 3.14, a subscript is a kind of BINARY_OP.
+        operations = {
+            x.argrepr if x.opname == "BINARY_OP" else x.opname for _, x in _instructions(code)
+        }
         trace.compares_identities |= "IS_OP" in operations
         trace.has_plain_code |= any(map(_LOOKS_INTO_LISTS.match, operations))
 
-    for position, cell in enumerate(function.__closure__ or ()):
-        if _contents(cell) is not _EMPTY:
-            key = (*path.key, "__closure__", position)
-            inside = guards.fetch(f"{path}.__closure__[{position}].cell_contents", key)
-            cells[position].cell_contents = lift(cell.cell_contents, inside)
+    for cell in unfilled:
+        _fill_cell(trace, cell)
     # A function with no default to use fails to trace, so only one that has some needs a guard.
     for name in ("__defaults__", "__kwdefaults__", "__dict__"):
         if getattr(function, name):
@@ -124,23 +128,90 @@ def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.Funct
         guards.require(f"not {path}.__dict__")
     new.__qualname__ = function.__qualname__
 
-    before, attributes = [_contents(cell) for cell in cells], dict(vars(new))
+    _add_places(trace, function, path, new)
+    attributes = dict(vars(new))
 
-    def check_writes() -> None:
-        for name, cell, old in zip(code.co_freevars, cells, before, strict=True):
-            if _contents(cell) is not old:
-                raise outside_write(f"the variable `{name}`", _line_that_stores(code, name))
-        for name in names.keys() - {"__builtins__", "__name__", "__warningregistry__"}:
-            # `W += step` updates the array in place, and then stores it where it already is.
-            is_kept = names["__builtins__"].known.get(name, _EMPTY) is names[name]
-            if not is_kept and (location := _line_that_stores(code, name)):
-                raise outside_write(f"the global `{name}`", location)
+    def check_attributes() -> None:
         for name, value in vars(new).items():
-            if attributes.get(name, _EMPTY) is not value:
-                raise outside_write(f"{code.co_name}.{name}", _line_that_stores(code, name))
+            if attributes.get(name, UNBOUND) is not value:
+                location = _stores(code).get(("STORE_ATTR", name))
+                raise outside_write(f"{code.co_name}.{name}, which is new", location)
 
-    trace.final_checks.append(check_writes)
+    trace.final_checks.append(check_attributes)
     return new
+
+
+def _cell_path(trace: Trace, path: Path, position: int) -> Path:
+    key = *path.key, "__closure__", position
+    return trace.guards.fetch(f"{path}.__closure__[{position}]", key)
+
+
+def _cell(trace: Trace, real: types.CellType, path: Path) -> types.CellType:
+    """Closures that share a variable must share its mirror."""
+    if id(real) in trace.mirrors:
+        return METHODS["lift"](real, path)
+    return METHODS["remember"](trace, real, path, types.CellType())
+
+
+def _fill_cell(trace: Trace, real: types.CellType) -> None:
+    _, path, mirror = trace.mirrors[id(real)]
+    if (contents := contents_of(real)) is not UNBOUND:
+        inside = trace.guards.attribute(path, "cell_contents")
+        mirror.cell_contents = METHODS["lift"](contents, inside)
+
+
+def _set_cell(cell: types.CellType, _: None, value: Any) -> None:
+    cell.cell_contents = value
+
+
+def _add_places(
+    trace: Trace, function: types.FunctionType, path: Path, new: types.FunctionType
+) -> None:
+    """Nothing intercepts a store to a variable, so each that the code may assign gets a place."""
+    code, places = function.__code__, trace.pending.places
+    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    names = new.__globals__["__builtins__"]
+    for (operation, name), location in _stores(code).items():
+        if operation == "DELETE_GLOBAL":
+            raise outside_write(f"the global `{name}`, by deleting it", location)
+        if operation == "STORE_GLOBAL" and (id(names.real), name) not in places:
+            root = trace.guards.root(names.real)
+            trace.pending.attributes[id(names.real)] = new.__globals__
+            places[id(names.real), name] = _Global(new.__globals__, name, root, location)
+        elif operation.endswith("_DEREF") and name in cells and (id(cells[name]), 0) not in places:
+            real, where, mirror = trace.mirrors[id(cells[name])]
+            route, label = where.to_attribute("cell_contents"), f"the variable `{name}`"
+            places[id(real), 0] = Place(
+                mirror, None, _set_cell, (real, where), route, label, location
+            )
+    for name in vars(new).keys() - {"__wrapped__"}:
+        route, label = (*path.to_attribute("__dict__"), repr(name)), f"{code.co_name}.{name}"
+        trace.pending.attributes[id(function)] = vars(new)
+        places[id(function), name] = Place(
+            vars(new),
+            name,
+            setattr,
+            (function, path),
+            route,
+            label,
+            Location(code.co_filename, code.co_firstlineno, code.co_name),
+        )
+
+
+class _Global(Place):
+    def __init__(self, holder: dict[str, Any], name: str, root: Path, location: Location) -> None:
+        self.names: _OutsideNames = holder["__builtins__"]
+        origin, label = (self.names.real, root), f"the global `{name}`"
+        super().__init__(
+            holder, name, operator.setitem, origin, root.to_item(name), label, location, self._read
+        )
+
+    def _read(self) -> Any:
+        return self.names.get(self.key, UNBOUND)
+
+    def held(self) -> Any:
+        self.old = self.names.known.get(self.key, UNBOUND)
+        return super().held()
 
 
 def _instructions(code: types.CodeType) -> Iterator[tuple[types.CodeType, dis.Instruction]]:
@@ -148,9 +219,13 @@ def _instructions(code: types.CodeType) -> Iterator[tuple[types.CodeType, dis.In
         yield from ((each, instruction) for instruction in dis.get_instructions(each))
 
 
-def _line_that_stores(code: types.CodeType, name: str) -> Location | None:
-    for owner, instruction in _instructions(code):
-        stores = instruction.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
-        if stores and instruction.argval == name and instruction.positions:
-            return Location(owner.co_filename, instruction.positions.lineno or 0, owner.co_name)
-    return None
+@functools.lru_cache(maxsize=1024)
+def _stores(code: types.CodeType) -> dict[tuple[str, str], Location]:
+    """Where the code assigns or deletes each name that may be an outside one."""
+    return {
+        (each.opname, each.argval): Location(
+            owner.co_filename, each.positions.lineno or 0, owner.co_name
+        )
+        for owner, each in _instructions(code)
+        if _STORES.fullmatch(each.opname) and each.positions
+    }

@@ -35,6 +35,12 @@ class Path(NamedTuple):
     def __str__(self) -> str:
         return self.variable
 
+    def to_attribute(self, name: str) -> tuple:
+        return *self.key, ".", name
+
+    def to_item(self, key: Any) -> tuple:
+        return *self.key, repr(key)
+
 
 FUNCTION, ARGS, KWARGS = (Path(name, (name,)) for name in ("f", "args", "kwargs"))
 
@@ -53,6 +59,7 @@ class Guards:
         self._layouts: dict[str, tuple[Path, tuple]] = {}
         self._names: dict[int, str] = {}
         self._paths: dict[str, Path] = {}
+        self._keys: set[tuple] = set()
 
     def constant(self, value: Any) -> str:
         """Return a name for the value, which the guard keeps alive."""
@@ -69,17 +76,21 @@ class Guards:
     def fetch(self, expression: str, key: tuple) -> Path:
         if expression not in self._paths:
             self._paths[expression] = Path(f"v{len(self._paths)}", key)
+            self._keys.add(key)
             self._add(f"{self._paths[expression]} = {expression}")
         return self._paths[expression]
+
+    def has_fetched(self, key: tuple) -> bool:
+        return key in self._keys
 
     def attribute(self, owner: Path, name: str) -> Path:
         plain = name.isascii() and name.isidentifier() and not iskeyword(name)
         expression = f"{owner}.{name}" if plain else f"getattr({owner}, {self.constant(name)})"
-        return self.fetch(expression, (*owner.key, ".", name))
+        return self.fetch(expression, owner.to_attribute(name))
 
     def item(self, owner: Path, key: Any) -> Path:
         literal = key if type(key) is int else self.constant(key)
-        return self.fetch(f"{owner}[{literal}]", (*owner.key, repr(key)))
+        return self.fetch(f"{owner}[{literal}]", owner.to_item(key))
 
     def root(self, value: Any) -> Path:
         """Return a path to one fixed object."""

@@ -30,10 +30,11 @@ def _at_root(trace: Trace, value: Value, kind: Kind) -> Tracer:
     return tracer
 
 
-def lift_number(trace: Trace, number: Any, path: Path) -> Any:
+def lift_number(trace: Trace, number: Any, path: Path, varies: bool = False) -> Any:
     """Return a number itself until it is seen to change, and a tracer from then on.
 
-    A float among the arguments is expected to change, so it is a tracer from the start.
+    A float among the arguments is expected to change, so it is a tracer from the start. So is a
+    number that the function itself stores.
     """
     if path in trace.numbers:
         return trace.numbers[path]
@@ -41,7 +42,8 @@ def lift_number(trace: Trace, number: Any, path: Path) -> Any:
     guards.require_type(path, number)
     bits = type(number), repr(number)
     fixed = trace.history.setdefault(path.key, bits) == bits and number == number
-    if is_float and path.key[0] in ("args", "kwargs") and "__closure__" not in path.key:
+    is_argument = path.key[0] in ("args", "kwargs") and "__closure__" not in path.key
+    if (is_float and is_argument) or varies or trace.lifts_stored:
         fixed = False
     if fixed or (type(number) is int and not -(2**63) <= number < 2**63):
         condition = f"{path} == {guards.constant(number)}"

@@ -14,15 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from fastad.capture import classes, devices, enums, functions, inputs, mirrors, series
+from fastad.capture import classes, devices, enums, functions, inputs, mirrors, series, stores
 from fastad.capture.guards import Path
+from fastad.capture.logs import Log
 from fastad.capture.mirrors import OutsideDict, OutsideList, OutsideSet, StandIn, outside_write
 from fastad.capture.opaque import Opaque
+from fastad.capture.places import APPENDED, STORED
 from fastad.capture.provenance import Provenance, provenance
 from fastad.capture.table import METHODS, OBJECTS, load_deferred, method, replacement_for
 from fastad.capture.trace import Trace, active, current, tracing
 from fastad.capture.tracer import is_supported
-from fastad.errors import unsupported
+from fastad.errors import unsupported, user_location
 from fastad.ir import Block
 
 # Immutable, so an equal object of the same type behaves alike.
@@ -51,6 +53,18 @@ LIFTERS: list[Callable[[Any, Path], Any]] = [series.lift_series]
 def lift(value: Any, path: Path) -> Any:
     """Return what traced code holds in place of the outside object at `path`."""
     trace = current()
+    if (had_derivative := trace.history.get((STORED, path.key))) is None:
+        return _lift(trace, value, path)
+    first, outer, trace.lifts_stored = len(trace.program.inputs), trace.lifts_stored, True
+    try:
+        return _lift(trace, value, path)
+    finally:
+        trace.lifts_stored = outer
+        for each in trace.program.inputs[first:] if had_derivative else ():
+            trace.examples.varying[each], trace.pending.has_earlier_values = stores.EARLIER, True
+
+
+def _lift(trace: Trace, value: Any, path: Path) -> Any:
     guards, kind = trace.guards, type(value)
     is_numpys = isinstance(value, np.generic) and kind is not np.bool_ and is_supported(value.dtype)
     if is_numpys or kind in (int, float, complex):
@@ -95,8 +109,11 @@ def lift_items(sequence: Any, path: Path) -> list[Any]:
 
 @method("read_attribute")
 def read_attribute(owner: Any, path: Path, name: str) -> Any:
-    guards = current().guards
+    trace = current()
+    guards = trace.guards
     mirrors.note_key(name)
+    if name in (assigned := trace.pending.assigned(owner)):
+        return assigned[name]
     try:
         with tracing(None):
             value = getattr(owner, name)
@@ -130,7 +147,8 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
 
     guards.require_type(path, value)
     if kind is list:
-        return _list(trace, value, path)
+        is_log = (APPENDED, path.key) in trace.history
+        return Log(value, path) if is_log else _list(trace, value, path)
     if kind in _DICTS:
         return _dict(trace, value, path)
     if kind is set:
@@ -155,6 +173,9 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
             return mirror
     if classes.can_clone(kind):
         return classes.mirror_instance(trace, value, path)
+    if provenance(kind) is Provenance.USER:
+        # The guard runs its properties.
+        trace.pending.reader_at = user_location()
     return Opaque(trace.new_slot(value, path), path=path)
 
 

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import collections
 import copy
+import operator
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
+from fastad.capture.places import Place
 from fastad.capture.table import METHODS
 from fastad.capture.trace import active, current
-from fastad.errors import Location, unsupported
+from fastad.errors import Location, unsupported, user_location
 
 TOKEN_START, TOKEN_END = "\ue000", "\ue001"
 
 
 def outside_write(what: str, location: Location | None = None) -> Exception:
     return unsupported(
-        f"the function changes {what}, and compiled code would not repeat that on later calls",
+        f"the function changes {what}, and compiled code cannot repeat that on later calls",
         "Return the new value and store it in the caller, or make the change inside a function "
         "wrapped in fastad.primitive.",
         location,
@@ -35,10 +38,35 @@ def note_key(key: Any) -> None:
         active.trace.inspects_text = True
 
 
-def _keep_item(self: Any, key: Any, value: Any) -> None:
+def _set_item(self: Any, key: Any, value: Any) -> None:
     # `weights[k] += step` updates the array in place, and then stores it where it already is.
-    if (isinstance(self, dict) and key not in self) or self[key] is not value:
+    if (isinstance(self, list) or key in self) and self[key] is value:
+        return
+    trace = current()
+    if isinstance(self, list) and not isinstance(key, slice):
+        key, self.packed = range(len(self))[key], None  # type: ignore[attr-defined]
+    origin = trace.origins.get(id(self))
+    if origin is None or isinstance(origin[0], types.MappingProxyType) or not _is_literal(key):
         _refuse(self)
+    real, path = origin
+    if (id(real), key) not in trace.pending.places:
+        label = f"the entry {key!r} of a {type(real).__name__}"
+        trace.pending.places[id(real), key] = Place(
+            self, key, operator.setitem, origin, path.to_item(key), label, user_location()
+        )
+    trace.pending.places[id(real), key].set(value)
+
+
+def _is_literal(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_literal, key))
+    return type(key) in (int, bool, float) or (type(key) is str and TOKEN_START not in key)
+
+
+def _append(self: Any, items: Any, /) -> NoReturn:
+    if (origin := current().origins.get(id(self))) is not None:
+        METHODS["become_log"](origin[1])
+    _refuse(self)
 
 
 class OutsideList(list):
@@ -46,7 +74,8 @@ class OutsideList(list):
 
     fastad_class = list
     packed: Any = None
-    __setitem__ = _keep_item
+    __setitem__ = _set_item
+    append = extend = __iadd__ = _append
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return list, (list(self),)
@@ -54,7 +83,7 @@ class OutsideList(list):
 
 class OutsideDict(dict):
     fastad_class: type = dict
-    __setitem__ = _keep_item
+    __setitem__ = _set_item
 
     def __contains__(self, key: Any) -> bool:
         note_key(key)
@@ -65,7 +94,13 @@ class OutsideDict(dict):
         return super().get(key, default)
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
-        return self[key] if key in self else _refuse(self)
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def update(self, other: Any = (), /, **more: Any) -> None:
+        for key, value in dict(other, **more).items():
+            self[key] = value
 
     def copy(self) -> Any:
         return dict_like(self, self.items())
@@ -83,10 +118,10 @@ class OutsideDefaultDict(OutsideDict):
     fastad_class = collections.defaultdict
     default_factory: Any = None
 
-    def __missing__(self, key: Any) -> NoReturn:
+    def __missing__(self, key: Any) -> Any:
         if self.default_factory is None:
             raise KeyError(key)
-        raise outside_write(f"a defaultdict that it did not make, by reading the key {key!r}")
+        return self.setdefault(key, self.default_factory())
 
 
 class OutsideSet(set):
@@ -105,8 +140,8 @@ class OutsideSet(set):
 
 
 for _kind, _names in {
-    OutsideList: "append clear extend insert pop remove reverse sort __delitem__ __iadd__ __imul__",
-    OutsideDict: "clear pop popitem update __delitem__ __ior__",
+    OutsideList: "clear insert pop remove reverse sort __delitem__ __imul__",
+    OutsideDict: "clear pop popitem __delitem__ __ior__",
     OutsideSet: "add clear discard pop remove update difference_update intersection_update "
     "symmetric_difference_update __ior__ __iand__ __isub__ __ixor__",
 }.items():

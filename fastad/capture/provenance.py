@@ -1,6 +1,7 @@
 """Deciding whose code a function or a class is, and so how traced code runs it."""
 
 import enum
+import re
 import sys
 import types
 from typing import Any
@@ -141,3 +142,17 @@ def is_pure(function: Any) -> bool:
 
 
 _PURE_MODULES = ("numpy", "math", "cmath", "scipy.special", "scipy.linalg")
+
+
+# The objects of these modules hold data, or take output, and run none of the user's code.
+_SELF_CONTAINED = re.compile(
+    r"(numpy|pandas|scipy(?!\.integrate|\.sparse\.linalg)|random|logging|tqdm|loguru|rich|_?io"
+    r"|collections|datetime|pathlib|ipykernel)\b"
+)
+
+
+def may_reach_user(thing: Any) -> bool:
+    """Whether a library that is given this object, class or code could read the user's state."""
+    if isinstance(thing, types.CodeType | type):
+        return isinstance(thing, types.CodeType) or provenance(thing) is Provenance.USER
+    return thing is not None and not _SELF_CONTAINED.match(type(thing).__module__)

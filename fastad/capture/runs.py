@@ -42,6 +42,8 @@ class Run:
         self.objects, self.journal = objects, journal
         self.records, self.is_tracing = records, is_tracing
         self.counts: Counter[tuple] = Counter()
+        # The assignments to make if it succeeds: each a function and its three arguments.
+        self.stores: list[tuple] = []
 
 
 class _Running(threading.local):

@@ -218,7 +218,7 @@ _SHAREABLE = (
     *(type(None), type(...), str, bytes, int, float, complex, range, type),
     *(np.generic, np.dtype, np.finfo, np.iinfo, BaseException, enum.Enum),
     *(types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, Block),
-    *(operator.itemgetter, operator.attrgetter),
+    *(types.WrapperDescriptorType, operator.itemgetter, operator.attrgetter),
 )
 
 

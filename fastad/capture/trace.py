@@ -15,6 +15,7 @@ import numpy as np
 from fastad.capture.examples import Examples
 from fastad.capture.guards import Guards, Path
 from fastad.capture.limits import Budget
+from fastad.capture.places import Pending
 from fastad.capture.sites import Restart, Site, WrongGuess
 from fastad.errors import Location, LoopChanged, PathChanged, unsupported, user_location
 from fastad.ir import ArrayType, Block, Extent, Op, Value, bind_all, building, constant
@@ -39,6 +40,8 @@ class Scope:
     modes: tuple[str, ...] = ()
     # Whether the block may never run, as with a custom rule.
     speculative: bool = False
+    # Whether it stands for a call on each of many elements.
+    repeats: bool = False
     is_open: bool = True
     # Arrays of outer scopes that this one wrote to, with their values before it did.
     overwritten: dict[Storage, Value] = field(default_factory=dict)
@@ -71,6 +74,9 @@ class Trace:
         self.stand_ins: dict[int, Any] = {}
         self.namespaces: dict[int, dict[str, Any]] = {}
         self.outside_arrays: list[OutsideArray] = []
+        self.pending = Pending()
+        # Whether the numbers being lifted were stored by an earlier call, and so will change.
+        self.lifts_stored = False
         # The inputs that lie on a GPU, the device that `jit` named, and whether its call is open.
         self.gpu_inputs: dict[Value, Foreign] = {}
         self.device: str | None = None

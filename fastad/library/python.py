@@ -10,6 +10,7 @@ from fastad.capture.callbacks import call_later
 from fastad.capture.dispatch import call_unlisted, is_plain
 from fastad.capture.flow import lists
 from fastad.capture.lifting import stand_in
+from fastad.capture.logs import Log
 from fastad.capture.mirrors import Mirror, StandIn, original_of, real_class
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import replacement_for, replaces
@@ -49,6 +50,8 @@ def as_bool(x: Any = False, /) -> Any:
 def as_length(x: Any) -> Any:
     if lists.has_runs(x):
         return lists.count_of(x)
+    if isinstance(x, Log):
+        return x.fastad_length()
     array = x if isinstance(x, Tracer) else packed_form(x)
     return array.shape[0] if array is not None and array.ndim else len(x)
 
@@ -77,7 +80,7 @@ def is_instance(x: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(is_instance(x, kind) for kind in kinds)
     kind, wanted = _type_of(x), original_of(kinds)
-    if isinstance(x, Tracer | Opaque):
+    if isinstance(x, Tracer | Opaque | Log):
         return issubclass(kind, wanted)
     if isinstance(x, Mirror) and isinstance(kinds, StandIn):
         return issubclass(real_class(kind), wanted)

@@ -14,8 +14,10 @@ from typing import Any
 
 from fastad import autodiff
 from fastad.capture.dispatch import is_plain
+from fastad.capture.flow.slots import contents_of
 from fastad.capture.lifting import ModuleMirror
 from fastad.capture.mirrors import OutsideDict, OutsideList, StandIn
+from fastad.capture.places import Snapshot
 from fastad.capture.runs import current_run
 from fastad.capture.trace import Scope, current
 from fastad.capture.tracer import Tracer, length
@@ -32,7 +34,7 @@ RowFunction = Callable[[Sequence[Value]], list[Value]]
 
 def keeps_no_state(thing: Any, seen: tuple = ()) -> bool:
     """Whether a call can reach no Python object that it might change for the next call."""
-    # Writes to arrays are seen by the trace, and those to outside objects are refused.
+    # The trace sees writes to arrays and to outside objects.
     inert = Tracer | StandIn | ModuleMirror | OutsideList | OutsideDict
     if isinstance(thing, inert) or id(thing) in seen:
         return True
@@ -40,7 +42,7 @@ def keeps_no_state(thing: Any, seen: tuple = ()) -> bool:
         code, defaults = thing.__code__, (thing.__kwdefaults__ or {}).values()
         if _cells_stored(code).intersection(code.co_freevars):
             return False
-        parts = [*map(_contents, thing.__closure__ or ()), *(thing.__defaults__ or ()), *defaults]
+        parts = [*map(contents_of, thing.__closure__ or ()), *(thing.__defaults__ or ()), *defaults]
     elif isinstance(thing, functools.partial):
         parts = [thing.func, *thing.args, *thing.keywords.values()]
     elif isinstance(thing, types.MethodType):
@@ -59,13 +61,6 @@ def _cells_stored(code: types.CodeType) -> set[str]:
     return own.union(*(_cells_stored(c) for c in code.co_consts if isinstance(c, types.CodeType)))
 
 
-def _contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
-
-
 def row_of(arrays: Sequence[Value], index: int) -> list[Value]:
     return [take(x, along(x.shape, 0, index)) for x in arrays]
 
@@ -73,7 +68,7 @@ def row_of(arrays: Sequence[Value], index: int) -> list[Value]:
 def _batched(function: RowFunction, arrays: Sequence[Value]) -> list[Value] | None:
     trace, examples = current(), row_of(arrays, 0)
     scope = Scope(Block([Value(x.type) for x in examples]), trace.scope.modes)
-    scope.speculative = trace.scope.speculative
+    scope.speculative, scope.repeats, outside = trace.scope.speculative, True, Snapshot(trace)
     trace.examples.sources.update(zip(scope.block.inputs, examples, strict=True))
     trace.examples.varying.update(dict.fromkeys(scope.block.inputs, "differs between rows"))
     made = refusals.made if refusals.made is not None else []
@@ -81,7 +76,7 @@ def _batched(function: RowFunction, arrays: Sequence[Value]) -> list[Value] | No
     try:
         with trace.inside(scope):
             scope.block.outputs = function(scope.block.inputs)
-        if not scope.overwritten:
+        if not (scope.overwritten or outside.changed_places() or outside.changed_logs()):
             in_turn = any(op.primitive is CALLBACK for op in walk(scope.block))
             batches = [Batched(x) for x in arrays]
             return autodiff.batch(scope.block, arrays[0].shape[0], batches, in_turn)
@@ -90,6 +85,7 @@ def _batched(function: RowFunction, arrays: Sequence[Value]) -> list[Value] | No
         del made[refused:]
     for storage, before in scope.overwritten.items():
         storage.reset(before)
+    outside.restore()
     # With the same keys, the first row's callbacks are replayed instead of being made again.
     trace.callback_sites = sites
     current_run().counts.clear()
@@ -100,6 +96,8 @@ def _batched(function: RowFunction, arrays: Sequence[Value]) -> list[Value] | No
 
 def map_rows(function: RowFunction, arrays: Sequence[Value], may_batch: bool) -> list[Value]:
     """Return each of the function's results, stacked. There must be at least one row."""
+    # An outside object may lead to a list or a dict that traced code has stored in it.
+    may_batch &= not current().pending.has_writes
     if may_batch and (results := _batched(function, arrays)) is not None:
         return results
     rows = [function(row_of(arrays, k)) for k in range(int(length(arrays[0].shape[0])))]

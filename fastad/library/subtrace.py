@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from fastad.capture import trees
+from fastad.capture import stores, trees
 from fastad.capture.handlers import may_be_handled
+from fastad.capture.places import Snapshot
 from fastad.capture.storage import Storage
 from fastad.capture.trace import Scope, current
 from fastad.capture.tracer import Kind, Tracer
@@ -72,6 +73,7 @@ def subtrace(
         {scope.block.inputs[k]: why for k, why in (varying or {}).items()}
     )
     stops_extras = len(modes) > len(trace.scope.modes)
+    scope.repeats, before_call = not stops_extras, Snapshot(trace)
     twins = {example.storage: list(example.storage.twins) for example in examples}
 
     with _keeping_effects(scope, sources), trace.inside(scope):
@@ -83,6 +85,11 @@ def subtrace(
         result, auxiliary = _split(function(inner), has_aux)
         results = [as_array(x) for x in trees.leaves(result)]
         outputs = [x.value for x in results]
+        if scope.repeats:
+            stores.forbid_since(before_call)
+        else:
+            stores.hand_over()
+            stores.require_fresh(outputs)
         trees.map_traced(functools.partial(_collect, outputs), auxiliary)
         written: list[Callable[[Value], None]] = []
         for tracer, example, start in zip(inner, examples, scope.block.inputs, strict=True):

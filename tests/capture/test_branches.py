@@ -191,12 +191,12 @@ def test_refusal_is_not_swallowed_by_a_handler():
 
     def f(x):
         try:
-            log.append(x)
+            log.insert(0, x)
         except Exception:
             return 0.0
         return x
 
-    with refused("changes a list", "log.append(x)"):
+    with refused("changes a list", "log.insert(0, x)"):
         fastad.jit(f)(1.0)
 
 

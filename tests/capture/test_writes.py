@@ -122,21 +122,9 @@ def test_augmented_assignment_to_an_outside_array_is_a_write_to_it(monkeypatch):
     np.testing.assert_array_equal([TOTALS, cell, state.w, State.shared, named["w"], *listed], 3.0)
 
 
-def counting(x):
+def deleting(x):
     global COUNT
-    COUNT += 1
-    return x
-
-
-def with_a_cell():
-    count = 0
-
-    def f(x):
-        nonlocal count
-        count += 1
-        return x
-
-    return f
+    del COUNT
 
 
 def with_an_attribute(x):
@@ -145,17 +133,16 @@ def with_an_attribute(x):
 
 
 def with_a_default(x, seen=[]):  # noqa: B006
-    seen.append(x)
+    seen.insert(0, x)
     return x
 
 
 @pytest.mark.parametrize(
     ("f", "cause", "line"),
     [
-        (counting, "global `COUNT`", "COUNT += 1"),
-        (with_a_cell(), "variable `count`", "count += 1"),
+        (deleting, "global `COUNT`", "del COUNT"),
         (with_an_attribute, "with_an_attribute.last", ".last = x"),
-        (with_a_default, "a list", "seen.append(x)"),
+        (with_a_default, "a list", "seen.insert(0, x)"),
         (lambda x: globals().update(COUNT=1), "globals()", "update"),
         (lambda x: setattr(sys.modules[__name__], "COUNT", 1), "COUNT", "setattr"),
         (lambda x: setattr(State, "calls", 1), "class State", "setattr"),
@@ -167,25 +154,40 @@ def test_write_to_a_name_is_refused(f, cause, line):
     assert COUNT == State.calls == 0
 
 
-@pytest.mark.parametrize("transform", [fastad.jit, fastad.grad])
 @pytest.mark.parametrize(
     ("thing", "write"),
     [
         ([1.0], lambda items: items.append(2.0)),
         ([1.0], lambda items: items.__setitem__(0, 2.0)),
+        ({"a": 1.0}, lambda d: d.setdefault("b", 2.0)),
+        (collections.defaultdict(float, a=1.0), lambda d: d["b"]),
+        (State(np.ones(2)), lambda state: setattr(state, "calls", 1)),
+    ],
+)
+def test_write_to_a_container_is_refused_only_if_it_is_differentiated(thing, write):
+    given, expected = copy.deepcopy(thing), copy.deepcopy(thing)
+    f = lambda x: (write(x), 1.0)[1]
+    with refused("changes", ""):
+        fastad.grad(f)(given)
+    assert repr(given) == repr(expected)
+    assert fastad.jit(f)(given) == f(expected)
+    assert repr(given) == repr(expected)
+
+
+@pytest.mark.parametrize("transform", [fastad.jit, fastad.grad])
+@pytest.mark.parametrize(
+    ("thing", "write"),
+    [
         ([1.0], lambda items: heapq.heappush(items, 2.0)),
         ({"a": 1.0}, lambda d: dict.update(d, a=2.0)),
         ([2.0, 1.0], lambda items: items.sort()),
-        ({"a": 1.0}, lambda d: d.setdefault("b", 2.0)),
         ({"a": 1.0}, lambda d: d.pop("a")),
-        (collections.defaultdict(float, a=1.0), lambda d: d["b"]),
-        (State(np.ones(2)), lambda state: setattr(state, "calls", 1)),
         (State(np.ones(2)), lambda state: delattr(state, "w")),
         (State(np.ones(2)), lambda state: vars(state).update(calls=1)),
         (State(np.ones(2)), lambda state: object.__setattr__(state, "extra", 1)),
     ],
 )
-def test_write_to_an_argument_that_is_not_an_array_is_refused(thing, write, transform):
+def test_other_writes_to_containers_are_refused(thing, write, transform):
     before = repr(thing)
     with refused("changes", ""):
         transform(lambda x: (write(x), 1.0)[1])(thing)

@@ -12,7 +12,7 @@ from oracle import slope
 FILES = {path.stem: path for path in sorted(Path(__file__).with_name("objectives").glob("*.py"))}
 # The default run keeps to those that trace quickly.
 QUICK = {"aerodynamics", "astronomy", "control", "economics", "epidemiology", "geostatistics"}
-QUICK |= {"linguistics", "power_systems", "spectroscopy", "survival"}
+QUICK |= {"linguistics", "plasma_physics", "power_systems", "spectroscopy", "survival"}
 # Where a solver's own error would swamp the differences over a short step.
 STEPS = {"climate": 4e-3}
 

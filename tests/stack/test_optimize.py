@@ -279,18 +279,32 @@ def test_constant_objective_finds_a_feasible_point():
     assert abs(ball(found.x)) < 1e-6
 
 
+@pytest.mark.parametrize("method", ["BFGS", "Powell"])
+def test_function_keeps_its_own_history(method):
+    history = []
+
+    def logged(x):
+        history.append((x - 1) @ (x - 1))
+        return history[-1]
+
+    with fastad.disable_jit():
+        found = minimize(logged, START, method=method)
+    assert history[0] == logged(START) and found.fun in history
+    assert 1 < len(history) - 1 <= found.nfev
+
+
 def test_untraceable_function_raises_unless_the_call_says_how_to_do_without():
     history = []
 
     def logged(x):
-        history.append(x[0])
+        history.insert(0, x[0])
         return (x - 1) @ (x - 1)
 
-    with pytest.raises(fastad.UnsupportedError, match=r"history\.append") as caught:
+    with pytest.raises(fastad.UnsupportedError, match=r"history\.insert") as caught:
         minimize(logged, START)
     assert "scipy.optimize.minimize" in caught.value.__notes__[-1]
     for options in ({"method": "Powell"}, {"jac": "3-point"}):
-        with pytest.warns(fastad.PerformanceWarning, match=r"history\.append"):
+        with pytest.warns(fastad.PerformanceWarning, match=r"history\.insert"):
             found = minimize(logged, START, **options)
         assert_allclose(found.x, 1, atol=1e-5)
         assert len(history) == found.nfev

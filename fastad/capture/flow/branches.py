@@ -7,10 +7,11 @@ from typing import Any
 
 from fastad.capture.flow import aliases
 from fastad.capture.flow.forms import Parts
-from fastad.capture.flow.heap import UNBOUND, Unjoinable, drop
+from fastad.capture.flow.heap import Unjoinable, drop
 from fastad.capture.flow.jumps import ON, Jump
 from fastad.capture.flow.raising import raise_later, raised_at
 from fastad.capture.flow.regions import MOST_PASSES, Body, Path, Region
+from fastad.capture.flow.slots import UNBOUND
 from fastad.capture.sites import Site
 from fastad.capture.trace import current
 from fastad.compiler.selecting import emit_branch

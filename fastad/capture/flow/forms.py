@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from fastad.capture.flow.heap import DEAD, UNBOUND, Absent, Unjoinable, attributes_of
+from fastad.capture.flow.heap import Unjoinable, attributes_of
+from fastad.capture.flow.slots import DEAD, UNBOUND, Absent
 from fastad.capture.mirrors import Mirror, dict_like, own_state, real_class
 from fastad.capture.sites import Site
 from fastad.capture.storage import Presence, Storage

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
-import enum
 import functools
 import gc
 import types
 from collections.abc import ItemsView, Iterable, Iterator, ValuesView
 from typing import Any
 
+from fastad.capture.flow.slots import UNBOUND, Slot, contents_of
 from fastad.capture.mirrors import Mirror, own_state
+from fastad.capture.places import Snapshot
 from fastad.capture.provenance import Provenance, provenance
+from fastad.capture.table import METHODS
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 
@@ -20,59 +22,14 @@ class Unjoinable(Exception):
     """The paths through a region leave states that one program cannot stand for."""
 
 
-class Absent(enum.Enum):
-    """What a variable holds when it has no value, and when no one will read it."""
-
-    UNBOUND = enum.auto()
-    DEAD = enum.auto()
-
-
-UNBOUND, DEAD = Absent
-
 _HOLDERS = (types.CellType, list, dict, set, collections.deque)
 # These cannot change, but lead to things that can.
 _WRAPPERS = (property, staticmethod, classmethod, types.MappingProxyType, ValuesView, ItemsView)
 
 
-class Slot:
-    """A variable, an attribute or an item. Attributes are items of their object's dict."""
-
-    def __init__(self, holder: Any, key: Any = None, name: str = "") -> None:
-        self.holder, self.key, self.name = holder, key, name
-
-    def __hash__(self) -> int:
-        return hash((id(self.holder), self.key))
-
-    def __eq__(self, other: Any) -> bool:
-        return self.holder is other.holder and self.key == other.key
-
-    def get(self) -> Any:
-        if isinstance(self.holder, types.CellType):
-            return _contents(self.holder)[0]
-        return self.holder[self.key] if self.key in _keys(self.holder) else UNBOUND
-
-    def set(self, value: Any) -> None:
-        if not isinstance(self.holder, types.CellType):
-            self.holder[self.key] = value
-        elif isinstance(value, Absent):
-            del self.holder.cell_contents
-        else:
-            self.holder.cell_contents = value
-
-    def __str__(self) -> str:
-        return f"`{self.name}`" if self.name else f"the entry {self.key!r} of an object"
-
-
-def _keys(holder: Any) -> Any:
-    return range(len(holder)) if isinstance(holder, list) else holder
-
-
 def _contents(holder: Any) -> Any:
     if isinstance(holder, types.CellType):
-        try:
-            return [holder.cell_contents]
-        except ValueError:
-            return [UNBOUND]
+        return [contents_of(holder)]
     if isinstance(holder, type):
         return dict(vars(holder))
     return dict(holder) if isinstance(holder, dict) else list(holder)
@@ -124,12 +81,16 @@ class Heap:
         self.seen: dict[int, Any] = {}
         self._saved: list[tuple[Any, Any]] = []
         self._names: dict[int, str] = {}
-        outside, pending = current().origins, list(functions)
+        trace = current()
+        # Any function may come upon an outside object, and so upon what has been stored in one.
+        self._outside = Snapshot(trace)
+        outside, pending = trace.origins, list(functions)
+        pending += [place.held() for place in trace.pending.places.values()]
+        pending += [item for log in trace.pending.logs for item in log.items]
         while pending:
             node = pending.pop()
             if id(node) not in self.seen:
                 self.seen[id(node)] = node
-                # What stands for an outside object refuses every change but one to an array.
                 pending += () if id(node) in outside else self._visit(node)
 
     def _visit(self, node: Any) -> Iterator[Any]:
@@ -171,7 +132,11 @@ class Heap:
 
     def changes(self) -> tuple[dict[Slot, Any], list[list[Any]]]:
         """Return what each changed slot now holds, and the lists that are no longer just slots."""
-        slots, lists = {}, []
+        slots: dict[Slot, Any] = {}
+        lists = [log.items for log in self._outside.changed_logs()]
+        for place in self._outside.changed_places():
+            METHODS["note_store"](place)
+            slots[place] = place.get()
         for holder, before in self._saved:
             after = _contents(holder)
             if isinstance(holder, dict):
@@ -193,6 +158,7 @@ class Heap:
         return slots, lists
 
     def restore(self) -> None:
+        self._outside.restore()
         for holder, before in self._saved:
             if isinstance(holder, types.CellType):
                 Slot(holder).set(before[0])

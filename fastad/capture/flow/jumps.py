@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import Any
 
-from fastad.capture.flow.heap import DEAD
+from fastad.capture.flow.slots import DEAD
 from fastad.capture.trace import current
 from fastad.ir import Value, constant
 from fastad.primitives import elementwise as each

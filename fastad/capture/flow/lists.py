@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastad.capture.flow.forms import Form, Joiner, Leaf, Parts, Tree, forbid_changes, is_number
-from fastad.capture.flow.heap import Absent, Unjoinable
+from fastad.capture.flow.heap import Unjoinable
+from fastad.capture.flow.slots import Absent
 from fastad.capture.sites import Site
 from fastad.capture.storage import Storage
 from fastad.capture.table import method

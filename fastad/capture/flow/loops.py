@@ -11,10 +11,11 @@ from typing import Any
 
 from fastad.capture.flow.aliases import LoopAliases
 from fastad.capture.flow.forms import Form, Leaf, Parts
-from fastad.capture.flow.heap import DEAD, UNBOUND, Slot, Unjoinable, drop
+from fastad.capture.flow.heap import Unjoinable, drop
 from fastad.capture.flow.jumps import ON, Jump, Way, absorbing
 from fastad.capture.flow.regions import MOST_PASSES, Body, Path, Region
 from fastad.capture.flow.rows import Rows
+from fastad.capture.flow.slots import DEAD, UNBOUND, Slot
 from fastad.capture.integers import ANY, bounds, narrow
 from fastad.capture.sites import Site
 from fastad.capture.storage import Storage, now

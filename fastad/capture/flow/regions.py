@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from fastad.capture.flow.forms import Form, Joiner, Tree
-from fastad.capture.flow.heap import Heap, Slot, Unjoinable, attributes_of, variables_of
+from fastad.capture.flow.heap import Heap, Unjoinable, attributes_of, variables_of
 from fastad.capture.flow.jumps import ON, Jump
 from fastad.capture.flow.open_lists import OpenRun
 from fastad.capture.flow.raising import Raised
+from fastad.capture.flow.slots import Slot
 from fastad.capture.sites import Site
 from fastad.capture.storage import Storage, now
 from fastad.capture.trace import Scope, current

@@ -1,7 +1,5 @@
 """An objective from neuroscience."""
 
-import copy
-
 import numpy as np
 import numpy.linalg as la
 from scipy import (
@@ -32,7 +30,7 @@ class HRFModel:
         return h / h.max()
 
     def loss(self, values):
-        model = copy.copy(self).set_params(values)
+        model = self.set_params(values)
         regressor = signal.fftconvolve(onsets, model.kernel())[: len(bold)]
         X = np.c_[
             signal.filtfilt(*self.highpass, regressor),
