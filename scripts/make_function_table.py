@@ -230,7 +230,8 @@ error says that the function has no derivative rule "with these arguments".
 
 | Case | Limit |
 |---|---|
-| Sparse and banded matrices, `CubicSpline`, `make_interp_spline`, cosine and sine transforms, `resample`, `decimate` | They work through a dense matrix, of at most 4096 by 4096. |
+| `solve_banded`, `solveh_banded` | Time is linear in the length, and quadratic in the number of bands. A stack of matrices needs `vmap`. |
+| Sparse matrices, `solve_toeplitz`, `eigh_tridiagonal` | They work through a dense matrix, of at most 4096 by 4096. |
 | Sylvester, Lyapunov and Riccati equations | At most 64 by 64 |
 | `eig`, `eigvals`, `lu_factor`, Riccati equations, and quantiles with no formula | Derivatives are exact up to the seventh order. |
 | `eig`, `eigvals` | The matrix must have a basis of eigenvectors, and for `eig` no value may repeat. |

@@ -26,7 +26,7 @@ from fastad.primitives.effects import check
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# A dense matrix stands for a banded, sparse or implicit one up to this many elements.
+# A dense matrix stands for a sparse or structured one up to this many elements.
 MOST_DENSE = 4096**2
 # A traced Newton step from a constant solution leaves its value as it is, and doubles the number
 # of orders of derivative that are exact. These make that seven.
@@ -134,13 +134,6 @@ def valued_as(found: Any, refined: Any) -> Any:
 
 def scalar_if_0d(x: Any) -> Any:
     return Tracer(x.value)
-
-
-def by_matrix(function: Callable[..., Any], x: Any, axis: Any, *options: Any) -> Any:
-    """Trace a map that is linear along an axis, by the matrix `function(size, *options)`."""
-    size = int(x.shape[axis])
-    require(size * size <= MOST_DENSE)
-    return np.moveaxis(np.tensordot(constant_call(function, size, *options), x, (1, axis)), 0, axis)
 
 
 class Rebuilt:

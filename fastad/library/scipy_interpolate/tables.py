@@ -21,9 +21,9 @@ from fastad.library.on_demand import (
 )
 from fastad.library.operands import as_array, as_axis
 from fastad.library.scipy_interpolate import bsplines
+from fastad.library.scipy_interpolate.cubics import cubic_spline
 from fastad.library.scipy_interpolate.pieces import (
     beside,
-    cubic_spline,
     in_place_of_axis,
     interval_of,
 )

@@ -18,6 +18,7 @@ from fastad.library.linalg.arguments import (
     stacked_alike,
 )
 from fastad.library.linalg.decompositions import checked_svd, qr_parts, svd_parts
+from fastad.library.on_demand import differentiates, reals, require
 from fastad.library.operands import held_constant, same_extent
 from fastad.library.scipy_linalg.arguments import checked, result, result_dtype
 from fastad.primitives import elementwise as ew
@@ -155,3 +156,12 @@ def norm(
         if x.ndim == 2 and ord in (1, np.inf):
             return Tracer(in_double(norms.norm(x, ord)), Kind.PYTHON_SCALAR)
     return norms.norm(x, ord, axis, keepdims)
+
+
+@differentiates(scipy.linalg.pinvh)
+def pinvh(a: Any, *, rtol: Any = None, lower: Any = True, check_finite: Any = True) -> Any:
+    x = checked(reals(a), check_finite)
+    require(x.ndim == 2 and x.shape[0] == x.shape[1])
+    half = np.tril(x if lower else x.T)
+    cutoff = len(x) * np.finfo(float).eps if rtol is None else rtol
+    return np.linalg.pinv(half + np.tril(half, -1).T, cutoff)

@@ -1,4 +1,4 @@
-"""Convolution and correlation in any number of dimensions, and power spectra."""
+"""Convolution and correlation in any number of dimensions."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.signal
 
-from fastad.library.on_demand import constant_call, differentiates, floats, reals, require
-from fastad.library.scipy_signal.filters import detrend as remove_trend
+from fastad.library.on_demand import differentiates, floats, require
 from fastad.library.stencils import correlated, extended
 
 # With more weights than this, Fourier transforms are quicker than sums.
@@ -77,47 +76,3 @@ def _planar(
 
 differentiates(scipy.signal.convolve2d)(functools.partial(_planar, True))
 differentiates(scipy.signal.correlate2d)(functools.partial(_planar, False))
-
-
-@differentiates(scipy.signal.welch)
-def welch(
-    x: Any,
-    fs: Any = 1.0,
-    window: Any = "hann",
-    nperseg: Any = 256,
-    noverlap: Any = None,
-    nfft: Any = None,
-    detrend: Any = "constant",
-    *,
-    scaling: Any = "density",
-    axis: Any = -1,
-) -> Any:
-    x = np.moveaxis(reals(x), axis, -1)
-    require(isinstance(window, str | tuple) and scaling in ("density", "spectrum"))
-    width = min(operator.index(nperseg or 256), operator.index(x.shape[-1]))
-    step, size = (
-        width - (width // 2 if noverlap is None else noverlap),
-        operator.index(nfft or width),
-    )
-    require(step > 0 and size >= width and not callable(detrend))
-    taper = constant_call(scipy.signal.get_window, window, width)
-    pieces = np.lib.stride_tricks.sliding_window_view(x, width, -1)[..., ::step, :]
-    spectra = np.fft.rfft((remove_trend(pieces, -1, detrend) if detrend else pieces) * taper, size)
-    k = np.arange(size // 2 + 1)
-    power = np.mean(spectra.real**2 + spectra.imag**2, axis=-2) * np.where(2 * k % size, 2, 1)
-    power = power / (fs * (taper @ taper) if scaling == "density" else np.sum(taper) ** 2)
-    return floats(k) * fs / size, np.moveaxis(power, -1, axis)
-
-
-@differentiates(scipy.signal.periodogram)
-def periodogram(
-    x: Any,
-    fs: Any = 1.0,
-    window: Any = "boxcar",
-    *,
-    detrend: Any = "constant",
-    scaling: Any = "density",
-    axis: Any = -1,
-) -> Any:
-    size = reals(x).shape[axis]
-    return welch(x, fs, window or "boxcar", size, 0, None, detrend, scaling=scaling, axis=axis)

@@ -1,4 +1,4 @@
-"""Recursive filters, and the other operations of `scipy.signal` along one axis."""
+"""Filters along one axis."""
 
 from __future__ import annotations
 
@@ -9,16 +9,13 @@ import numpy as np
 import scipy.signal
 
 from fastad.library.on_demand import (
-    by_matrix,
     constant_call,
     differentiates,
     ensure,
     floats,
-    rank,
     reals,
     require,
 )
-from fastad.library.operands import as_array, as_axis
 from fastad.library.recurrences import recurrence
 from fastad.library.stencils import correlated, extended
 
@@ -154,52 +151,3 @@ def detrend(data: Any, axis: Any = -1, type: Any = "linear") -> Any:
         ramp = np.arange(operator.index(x.shape[-1])) - (operator.index(x.shape[-1]) - 1) / 2
         x = x - (x @ ramp)[..., None] * (ramp / (ramp @ ramp))
     return np.moveaxis(x, -1, axis)
-
-
-@differentiates(scipy.signal.hilbert)
-def hilbert(x: Any, N: Any = None, axis: Any = -1) -> Any:
-    spectrum = np.fft.fft(np.moveaxis(reals(x), axis, -1), N)
-    k = np.arange(count := operator.index(spectrum.shape[-1]))
-    gain = np.where((k == 0) | (2 * k == count), 1.0, 2.0 * (2 * k < count))
-    return np.moveaxis(np.fft.ifft(spectrum * gain), -1, axis)
-
-
-def _resampling(size: int, num: int) -> np.ndarray:
-    return scipy.signal.resample(np.eye(size), num)
-
-
-def _decimation(size: int, *options: Any) -> np.ndarray:
-    return scipy.signal.decimate(np.eye(size), *options, axis=0)
-
-
-@differentiates(scipy.signal.resample)
-def resample(x: Any, num: Any, *, axis: Any = 0) -> Any:
-    return by_matrix(_resampling, reals(x), as_axis(axis, reals(x).ndim), num)
-
-
-@differentiates(scipy.signal.decimate)
-def decimate(x: Any, q: Any, n: Any = None, ftype: Any = "iir", axis: Any = -1) -> Any:
-    return by_matrix(_decimation, reals(x), as_axis(axis, reals(x).ndim), q, n, ftype)
-
-
-@differentiates(scipy.signal.freqz)
-def freqz(b: Any, a: Any = 1, worN: Any = 512, whole: Any = False, *, fs: Any = 2 * np.pi) -> Any:
-    require(worN is not None)
-    is_count = not rank(worN) and as_array(worN).dtype.kind in "iu"
-    count = operator.index(worN) if is_count else None
-    w = (
-        np.atleast_1d(reals(worN))
-        if count is None
-        else floats(np.arange(count)) * fs / (count * (1 if whole else 2))
-    )
-    b, a = (np.atleast_1d(floats(x)) for x in (b, a))
-    require(b.ndim == a.ndim == 1)
-    delay = np.exp(-2j * np.pi * w / fs)
-    return w, np.polyval(b[::-1], delay) / np.polyval(a[::-1], delay)
-
-
-@differentiates(scipy.signal.freqs)
-def freqs(b: Any, a: Any, worN: Any) -> Any:
-    require(rank(worN))
-    w = reals(worN)
-    return w, np.polyval(floats(b), 1j * w) / np.polyval(floats(a), 1j * w)

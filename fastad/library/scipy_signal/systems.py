@@ -8,9 +8,6 @@ import numpy as np
 import scipy.linalg
 import scipy.signal
 
-from fastad.capture.tracer import Tracer
-from fastad.ir import Value
-from fastad.ir.types import whole
 from fastad.library.branch_cuts import unwrap
 from fastad.library.on_demand import (
     Rebuilt,
@@ -23,9 +20,7 @@ from fastad.library.on_demand import (
     traced,
     zeros,
 )
-from fastad.primitives import memory
-from fastad.primitives.control import for_loop
-from fastad.primitives.indexing import take
+from fastad.library.recurrences import scanned
 
 
 class System(Rebuilt):
@@ -71,16 +66,8 @@ def _matrices(system: Any) -> list[Any]:
 
 def _iterated(step: Any, start: Any, drive: Any) -> Any:
     """Return the states x[0] = start and x[k + 1] = step @ x[k] + drive[k]."""
-    rows, rest = drive.value, whole(start.value.shape)
-    buffer = memory.allocate(rows.dtype, rows.shape)
-
-    def body(k: Value, x: Value) -> list[Value]:
-        after = (step @ Tracer(x) + Tracer(take(rows, (k, *rest)))).value
-        memory.write(buffer, after, (k, *rest))
-        return [after]
-
-    for_loop(rows.shape[0], [start.value], body)
-    return np.concatenate([start[None], Tracer(memory.read(buffer))])
+    (later,) = scanned(lambda x, push: [step @ x + push] * 2, [start], [drive], [start])
+    return np.concatenate([start[None], later])
 
 
 def lsim(system: Any, U: Any, T: Any, X0: Any = None, interp: Any = True) -> Any:
