@@ -64,6 +64,8 @@ def live_block_ops(block: Block) -> list[Op]:
 
 
 def written_buffers(op: Op) -> set[Value]:
+    if not any(x.is_buffer for x in op.uses + op.results):
+        return set()
     if op.regions:
         inside = (
             b for region in op.regions for inner in region.ops for b in written_buffers(inner)

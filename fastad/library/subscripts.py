@@ -25,6 +25,7 @@ from fastad.library.operands import (
     shape_text,
     value_as,
 )
+from fastad.library.overlap import check_overlap
 from fastad.library.sharing import shared
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
@@ -235,6 +236,9 @@ def _update(x: Tracer, key: Any, new: Any) -> None:
     stored = selected_shape(chosen.access)
     value = assignable(as_element(new, x.dtype) if chosen.is_view else new, x.dtype, chosen.shape)
     value = reshape(value, tuple(stored[axis] for axis in chosen.order))
+    is_within = isinstance(new, Tracer) and new.storage is x.storage
+    if is_within and chosen.is_view and len(chosen.shape) == 1:
+        check_overlap(getitem(x, key), new)
     x.assign(put(x.value, permute(value, inverse(chosen.order)), chosen.access))
 
 

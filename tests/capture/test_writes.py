@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import heapq
+import itertools
 import sys
 import types
 
@@ -226,3 +227,23 @@ def test_value_that_leaks_out_of_a_transform_is_refused():
 
     with refused("after the function that computed it had returned", "kept[0] + 1"):
         fastad.jit(f)(1.0)
+
+
+def test_assignment_between_overlapping_vectors_is_numpys_or_is_refused():
+    def f(y, a, b, s, t):
+        y[a::s][:4] = y[b::t][:4]
+
+    compiled, refusals = fastad.jit(f), 0
+    for s, t in [(1, 2), (2, 1), (3, 2), (-2, -1), (-1, -3), (2, -1), (2, 2)]:
+        for a, b in itertools.product([9, 10, 12], [9, 11, 13]):
+            found, expected, read_first = (np.arange(24.0) for _ in range(3))
+            f(expected, a, b, s, t)
+            read_first[a::s][:4] = read_first[b::t][:4].copy()
+            if np.array_equal(expected, read_first):
+                compiled(found, a, b, s, t)
+                assert_same(found, expected)
+            else:
+                refusals += 1
+                with pytest.raises(fastad.UnsupportedError, match="overwrites elements"):
+                    compiled(found, a, b, s, t)
+    assert refusals > 5

@@ -28,7 +28,7 @@ def two_box(p, df):
         flux = exchange * (upper - deep)
         return (F(t) - feedback * upper - flux) / c_mixed, flux / 100
 
-    T = integrate.odeint(rhs, [0.0, 0.0], df.index.values.astype(float), rtol=1e-10, atol=1e-10)
+    T = integrate.odeint(rhs, [0.0, 0.0], df.index.values.astype(float), rtol=1e-13, atol=1e-13)
     model = pd.Series(T[:, 0], index=df.index)
     model -= model.loc[1980:1989].mean()
     resid = (df.anomaly - df.anomaly.loc[:1989].mean()) - model
