@@ -250,8 +250,8 @@ each run, so it takes about twice its usual time; arithmetic on Series with equa
 | Kind | With a derivative |
 |---|---|
 | Building | `Series`, `DataFrame`, `concat`, `merge`, `melt`, `pivot`, `pivot_table`, `assign`, and `map` with a dict or a Series |
-| Indexing | `[]`, `loc`, `iloc`, `at`, `iat` and attributes, to read or to write. Before pandas 3, only whole columns can be written. |
-| Arithmetic | Operators and ufuncs, with alignment; `add`, `mul` and their kin; `abs` `clip` `diff` `dot` `eval` `pct_change` |
+| Indexing | `[]`, `loc`, `iloc`, `at`, `iat` and attributes, to read or to write. Before pandas 3, only whole columns can be written, unless the table is a copy that holds only data. |
+| Arithmetic | Operators and ufuncs, with alignment; `add`, `mul` and their kin; `abs` `clip` `diff` `dot` `eval` `pct_change`; `interpolate`, if it is linear in the rows or in a sorted index |
 | Summaries | `autocorr` `corr` `cov` `cumprod` `cumsum` `kurt` `max` `mean` `median` `min` `prod` `quantile` `sem` `skew` `std` `sum` `var` |
 | Moving values | {moving} |
 | `groupby`, `resample` | Iteration, `agg`, `transform`, `apply`, `first`, `last`, `shift`, `diff`, and the summaries but for `autocorr`, `corr`, `cov`, `kurt` and `skew` |
@@ -265,6 +265,8 @@ each run, so it takes about twice its usual time; arithmetic on Series with equa
 | A nullable or object column of numbers, or an Index, meets a differentiated value | It is converted to float64. If it holds `pd.NA`, that is refused. |
 | A differentiated value becomes a label or a key | A derivative is refused. |
 | A column is written to the caller's DataFrame | The caller gets the column. |
+| An array from `.values` is read after a write to its Series or table | Refused. Before pandas 3, so is a column or a slice, and a table after a write to either. |
+| A differentiated whole number is put among integers, by `where` or `fill_value` | The result is float64, as it is for any other number. |
 | A write to the caller's Series; `query` or `eval` with `@name` | Refused |
 
 ## `fastad.ops`

@@ -138,7 +138,8 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         result = replacement(*args, **kwargs)
         return _declined(function, args, kwargs) if result is NotImplemented else result
     is_builtin = getattr(function, "__module__", "") == "builtins"
-    if not is_builtin and (result := series.call(function, args, kwargs)) is not NotImplemented:
+    result = NotImplemented if is_builtin else METHODS["pandas_function"](function, args, kwargs)
+    if result is not NotImplemented:
         return result
     if not is_builtin and (converted := _as_arrays(function, args, kwargs)) is not None:
         return dispatch(function, converted, kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +11,7 @@ from fastad.capture.callbacks import call_back
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import original_of
 from fastad.capture.runs import enter_context, exit_context
-from fastad.capture.table import METHODS, name_of
+from fastad.capture.table import METHODS, method, name_of
 from fastad.capture.templates import has_token, text_token
 from fastad.capture.trace import current
 from fastad.capture.tracer import BINARY
@@ -19,7 +20,30 @@ from fastad.ir import Value
 _FORGETFUL = ("logging", "tqdm", "_io", "loguru", "rich")
 
 
-class Opaque:
+class Proxy:
+    """Stands for an object that each call has anew, so its text is made then."""
+
+    __slots__ = ()
+    __array_priority__ = 20_000
+
+    def _as_it_is_now(self) -> Any:
+        return self
+
+    def __format__(self, spec: str) -> str:
+        return text_token(self._as_it_is_now(), lambda real: format(real, spec))
+
+    def __str__(self) -> str:
+        return text_token(self._as_it_is_now(), str)
+
+    def __repr__(self) -> str:
+        return text_token(self._as_it_is_now(), repr)
+
+    def __array_ufunc__(self, ufunc: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if name == "__call__" else getattr(ufunc, name)
+        return METHODS["dispatch"](function, args, kwargs)
+
+
+class Opaque(Proxy):
     """Whatever traced code does with this object is done to the real one, on each call.
 
     An outside object has a `path`, and reads from it go through the guard, at no further cost.
@@ -27,7 +51,6 @@ class Opaque:
     """
 
     __slots__ = ("_path", "_slot", "_token")
-    __array_priority__ = 20_000
     _path: Path | None
     _slot: int
     _token: Value | None
@@ -115,18 +138,11 @@ class Opaque:
     def __hash__(self) -> int:
         return int(self._apply(hash, self))
 
-    def __format__(self, spec: str) -> str:
-        return text_token(self, lambda real: format(real, spec))
+    def __copy__(self) -> Any:
+        return self._apply(copy.copy, self)
 
-    def __str__(self) -> str:
-        return text_token(self, str)
-
-    def __repr__(self) -> str:
-        return text_token(self, repr)
-
-    def __array_ufunc__(self, ufunc: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-        function = ufunc if name == "__call__" else getattr(ufunc, name)
-        return METHODS["dispatch"](function, args, kwargs)
+    def __deepcopy__(self, memo: dict) -> Any:
+        return self._apply(copy.deepcopy, self)
 
 
 def _is_plain_dict(example: Any) -> bool:
@@ -163,6 +179,12 @@ class _Method:
         current().outside_may_have_changed = True
         remembers = not kind.__module__.startswith(_FORGETFUL)
         return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)
+
+
+@method("table_product")
+def _declined(function: Any, operands: Any) -> Any:
+    """The end of a chain, to which each library adds the operators that it traces on objects."""
+    return NotImplemented
 
 
 def _forward(function: Callable[..., Any], reflected: bool = False, changes: bool = False) -> Any:

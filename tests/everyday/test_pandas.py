@@ -190,6 +190,11 @@ CASES = {
     "shape": lambda p, d: m(p, d).skew() + s(p, d).kurt(),
     "unadjusted decay": lambda p, d: (d.x * p[1]).shift().ewm(alpha=p[0], adjust=False).mean(),
     "sum in a loop": add_in_loop,
+    "interpolation": lambda p, d: m(p, d).where(d.n > 1).interpolate(limit=1),
+    "interpolation in time": lambda p, d: dated(p, d).where(d.n.values < 4).interpolate("time"),
+    "interpolation of the ends": lambda p, d: (
+        s(p, d).where(d.x < 3).iloc[1:5].interpolate(limit_direction="both")
+    ),
 }
 WRITES = {"cells": set_cells, "elements": set_elements}
 
@@ -289,8 +294,8 @@ def set_argument(p):
         (lambda p, d: d.y.astype("Float64") * p[0], "Float64 with missing values"),
         (lambda p, d: t(p, d).groupby("v", as_index=False).sum(numeric_only=True).v, "groupby"),
         (lambda p, d: t(p, d).set_index("v").index, "set_index"),
-        (lambda p, d: m(p, d).interpolate().u, "interpolate"),
-        (lambda p, d: m(p, d).interpolate().rolling(2).sum().x, "interpolate"),
+        (lambda p, d: m(p, d).rank().u, "rank"),
+        (lambda p, d: m(p, d).rank().rolling(2).sum().x, "rank"),
         (lambda p, d: d.query("x > @P[0]").x * p[0], "marked with @"),
         (lambda p, d: s(p, d).ewm(alpha=0.5, adjust=False).mean(), "ewm"),
     ],

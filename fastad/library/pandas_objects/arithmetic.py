@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from fastad.capture.dependence import is_differentiated
+from fastad.capture.labels import Labels
 from fastad.capture.opaque import Opaque
-from fastad.capture.series import Series, labels_of
+from fastad.capture.series import Series
 from fastad.capture.table import METHODS, method
 from fastad.capture.tracer import Tracer
 from fastad.errors import unsupported
 from fastad.library.held_calls import held
+from fastad.library.on_demand import traced
 from fastad.library.pandas_objects.calls import invoke, moved, plainly
-from fastad.library.pandas_objects.frames import Frame, is_table, label, shaped_like
+from fastad.library.pandas_objects.frames import Frame, is_table, label
+from fastad.library.pandas_objects.results import shaped_like
 
 _ARRAYS = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray, np.ndarray)
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "boolean")
@@ -63,7 +66,6 @@ def as_numbers(x: Any) -> Any:
     return x if numbers is None else numbers
 
 
-@method("pandas_numbers")
 def with_numbers(args: Any, kwargs: dict[str, Any]) -> Any:
     """Return the arguments of a call with a derivative, if `as_numbers` changes any."""
     given = [*args, *kwargs.values()]
@@ -109,12 +111,12 @@ def _elementwise(name: str, call: Any, function: Any, operands: Any, axis: int, 
 def arithmetic(function: Any, operands: Any) -> Any:
     """Trace an operator or a ufunc."""
     name = f"{function.__name__.strip('_')} of pandas objects"
-    if function in (operator.matmul, np.matmul):
+    if function in (operator.matmul, np.matmul, np.linalg.matmul):
         return product(*operands)
     if is_differentiated(operands):
         operands = [as_numbers(x) for x in operands]
         if not any(isinstance(x, Opaque | Series) for x in operands):
-            return function(*operands)
+            return _traced(function)(*operands)
         if all(is_table(x) or not isinstance(x, Opaque) for x in operands):
             result = _elementwise(name, function, _traced(function), operands, 1, None)
             if result is not NotImplemented:
@@ -123,9 +125,8 @@ def arithmetic(function: Any, operands: Any) -> Any:
 
 
 def _traced(function: Any) -> Any:
-    if isinstance(function, np.ufunc):
-        return lambda *arrays: METHODS["dispatch"](function, arrays, {})
-    return function
+    is_operator = getattr(function, "__module__", None) in ("_operator", "builtins")
+    return function if is_operator else functools.partial(traced, function)
 
 
 def named_operator(owner: Any, name: str, other: Any, axis: Any = 1, fill_value: Any = None) -> Any:
@@ -148,19 +149,18 @@ def _factors(left: Any, right: Any) -> list[Any]:
     return [np.asarray(x, float) for x in (left, right)]
 
 
-@method("pandas_product")
 def product(left: Any, right: Any) -> Any:
     name = "a matrix product of pandas objects"
-    if is_differentiated(left, right):
+    if has_derivative := is_differentiated(left, right):
         left, right = as_numbers(left), as_numbers(right)
-        if is_table(left) and isinstance(right, Tracer) and right.ndim == 1:
-            if isinstance(values := left.values, Tracer):
-                return Series(values @ right, labels_of(left), None)
-        elif all(is_table(x) or not isinstance(x, Opaque) for x in (left, right)):
-            a, b = moved(name, _factors, left, right)
-            result = shaped_like(held(name, operator.matmul, left, right), a @ b)
-            if result is not NotImplemented:
-                return result
+    if is_table(left) and isinstance(right, Tracer) and right.ndim == 1:
+        if isinstance(values := left.values, Tracer):
+            return Series(values @ right, Labels(left.index), None)
+    elif has_derivative and all(is_table(x) or not isinstance(x, Opaque) for x in (left, right)):
+        a, b = moved(name, _factors, left, right)
+        result = shaped_like(held(name, operator.matmul, left, right), a @ b)
+        if result is not NotImplemented:
+            return result
     return plainly(name, operator.matmul, left, right)
 
 
@@ -171,12 +171,13 @@ _otherwise = METHODS["table_product"]
 
 @method("table_product")
 def _operator_of_objects(function: Any, operands: Any) -> Any:
-    if function in _COMPARISONS and any(isinstance(x, Frame) for x in operands):
+    has_frame = any(isinstance(x, Frame) for x in operands)
+    if function in _COMPARISONS and has_frame:
         return held(f"{function.__name__} of pandas objects", function, *operands)
-    is_traced = function in _TRACED
-    if is_traced and any(map(_is_array, operands)) and is_differentiated(operands):
+    if (
+        function in _TRACED
+        and any(map(_is_array, operands))
+        and (has_frame or is_differentiated(operands))
+    ):
         return arithmetic(function, operands)
-    if is_traced and any(isinstance(x, Frame) for x in operands):
-        result = _otherwise(function, operands)
-        return arithmetic(function, operands) if result is NotImplemented else result
     return _otherwise(function, operands)

@@ -12,7 +12,6 @@ an ordinary callback, through which a derivative is refused.
 from __future__ import annotations
 
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,9 @@ from fastad.capture.tracer import Tracer
 from fastad.ir import FLOAT
 from fastad.library.held_calls import Call, run
 
-# Whole numbers from here on are exact in float64, and unlike any that data would hold.
-_FIRST_CODE = 0x1C_5A3F_9B71_E4D3
+# Steps of one from here on are exact in float64, and unlike any number that data would hold.
+# No code is whole, since pandas would keep such a one in a column of integers.
+_FIRST_CODE = 0x5_5A3F_9B71_E4D3 + 0.5
 
 
 def plainly(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -64,10 +64,11 @@ def _follow(
     for k in moving:
         coded[k] = codes[start : start + arrays[k].size].reshape(arrays[k].shape)
         start += arrays[k].size
+    # Warning filters belong to all threads, so they are left alone. pandas may warn twice.
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):
             return real, _sources(real, run(build, moving, coded, objects), pool, order)
-    except (_NotMoved, LookupError, TypeError, ValueError):
+    except (_NotMoved, LookupError, TypeError, ValueError, Warning):
         return ()
 
 
@@ -96,12 +97,19 @@ def _sources(real: Any, coded: Any, pool: np.ndarray, order: np.ndarray) -> Any:
         pairs = zip(real.items(), coded.items(), strict=True)
         parts = [again(_numbers(a), _numbers(b)) for (_, a), (_, b) in pairs]
         return [repr(list(real.axes[-1])), parts]
-    if isinstance(real, float | np.floating | np.ndarray) and np.asarray(real).dtype.kind == "f":
+    if _kind(real) == "f":
         return _positions(np.asarray(real), np.asarray(coded, FLOAT), pool, order)
+    if _kind(real) in ("i", "u") and _kind(coded) == "f":
+        # The numbers happen to be whole, and any others nearby would make these floats.
+        return _positions(np.asarray(real, FLOAT), np.asarray(coded, FLOAT), pool, order)
     if isinstance(real, np.ndarray):
         real, coded = pd.Series(real.ravel()), pd.Series(coded.ravel())
     _require(real is coded or (real.equals(coded) if hasattr(real, "equals") else real == coded))
     return None
+
+
+def _kind(x: Any) -> str:
+    return np.asarray(x).dtype.kind if isinstance(x, int | float | np.number | np.ndarray) else ""
 
 
 def _numbers(part: Any) -> Any:

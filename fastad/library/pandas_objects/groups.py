@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,16 +10,20 @@ import numpy as np
 import pandas as pd
 
 from fastad.capture.dependence import is_differentiated
+from fastad.capture.mirrors import original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.series import Series
 from fastad.capture.tracer import Tracer
 from fastad.library.held_calls import held
+from fastad.library.on_demand import traced
 from fastad.library.operands import as_array
 from fastad.library.pandas_objects import applying, summaries
 from fastad.library.pandas_objects.calls import invoke, moved, plainly
-from fastad.library.pandas_objects.frames import is_table, shaped_like
+from fastad.library.pandas_objects.frames import is_table
+from fastad.library.pandas_objects.releases import IS_PANDAS_2
+from fastad.library.pandas_objects.results import shaped_like
 
-_ROW = "row number of a traced table"
+ROW = "row number of a traced table"
 _MOVING = (
     *("first", "last", "max", "min", "cummax", "cummin", "head", "tail", "nth", "shift"),
     *("ffill", "bfill", "get_group", "nlargest", "nsmallest"),
@@ -66,7 +71,7 @@ class Steps:
 
     def _call(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
         result = NotImplemented
-        if is_differentiated(self, args, options) and self._has_fixed_keys():
+        if is_differentiated(self, args, options) and self._has_fixed_keys() and self._is_by_rows():
             result = self._traced(name, args, options)
         if result is NotImplemented:
             return plainly(self._label(name), invoke, name, self, *args, **options)
@@ -102,10 +107,15 @@ class Steps:
         keys = [key for x in given for key in (x if isinstance(x, list) else [x])]
         keys = [getattr(x.fastad_example, "key", None) if type(x) is Opaque else x for x in keys]
         names = [key for key in keys if type(key) is str or self._verb == "groupby"]
-        traced = getattr(self._owner, "fastad_parts", {})
-        if any(type(name) in (str, int, tuple) and name in traced for name in names):
+        parts = getattr(self._owner, "fastad_parts", {})
+        if any(type(name) in (str, int, tuple) and name in parts for name in names):
             return False
         return self._verb == "ewm" or not is_differentiated(given)
+
+    def _is_by_rows(self) -> bool:
+        """pandas 2 takes an axis, which comes second but for `rolling` and `ewm`."""
+        has_second = IS_PANDAS_2 and len(self._args) > 1 and self._verb not in ("rolling", "ewm")
+        return (self._args[1] if has_second else self._options.get("axis", 0)) in (0, "index")
 
     def _is_all_traced(self) -> bool:
         """Whether no derivative hides in the owner, as one does after a refused call."""
@@ -134,7 +144,7 @@ def numbered(owner: Any, verb: str, args: tuple, options: dict[str, Any]) -> Any
     rows = np.arange(len(owner), dtype=float)
     if owner.ndim == 1:
         return invoke(verb, pd.Series(rows, owner.index), *args, **options)
-    return invoke(verb, owner.assign(**{_ROW: rows}), *args, **options)[_ROW]
+    return invoke(verb, owner.assign(**{ROW: rows}), *args, **options)[ROW]
 
 
 def _leaders(owner: Any, verb: str, args: tuple, options: dict[str, Any]) -> list[np.ndarray]:
@@ -143,7 +153,7 @@ def _leaders(owner: Any, verb: str, args: tuple, options: dict[str, Any]) -> lis
     firsts, spread = groups.min(), groups.transform("min")
     # A row in no set, and a set with no rows, each go to a spare place of their own.
     of_transform = spread.fillna(len(owner)).to_numpy(np.int64)
-    of_summary = (firsts[_ROW] if firsts.ndim == 2 else firsts).fillna(len(owner) + 1)
+    of_summary = (firsts[ROW] if firsts.ndim == 2 else firsts).fillna(len(owner) + 1)
     of_rows = of_transform
     if verb == "resample":
         # Its transform is in order of time.
@@ -162,6 +172,27 @@ def _grid(leaders: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return members, rows, columns
 
 
+_ALIASED = ("sum", "prod", "mean", "median", "std", "var", "max", "min", "cumsum", "cumprod")
+_ALIASES: dict[Any, str] = {
+    getattr(np, nan + name): name for name in _ALIASED for nan in ("", "nan")
+}
+_ALIASES |= {sum: "sum", max: "max", min: "min", np.amax: "max", np.amin: "min"}
+
+
+def _alias(name: str, function: Any) -> Any:
+    """Return what pandas 2 runs in place of a function. So `np.std` divides by n - 1 there."""
+    function = original_of(function)
+    alias = next((x for each, x in _ALIASES.items() if each is function), None)
+    if name == "apply" and alias and function.__module__ == "builtins":
+        return functools.partial(traced, getattr(np, alias))
+    return alias if name in ("agg", "aggregate", "transform") else None
+
+
+def _padded(groups: Any, periods: int) -> Any:
+    """pandas 2 fills each group's gaps before it takes their relative changes."""
+    return groups.ffill().groupby(groups.ngroup().to_numpy()).shift(periods)
+
+
 class Groups(Steps):
     def _traced(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
         if name in _COUNTING:
@@ -169,6 +200,9 @@ class Groups(Steps):
         how: Any = args[0] if args else options.get("func")
         if name == "pipe" and callable(how):
             return how(self, *args[1:], **options)
+        if IS_PANDAS_2 and (alias := _alias(name, how)) is not None:
+            options = {key: x for key, x in options.items() if key != "func"}
+            return self._traced(name, (alias, *args[1:]), options)
         if name in ("apply", "agg", "aggregate", "transform") and callable(how):
             return self._apply(name, args, options)
         is_named = name in ("agg", "aggregate", "transform") and isinstance(how, str)
@@ -197,10 +231,12 @@ class Groups(Steps):
 
     def _apply(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
         # For several columns, pandas tries a function in more than one way.
-        is_one_column = isinstance(self._owner, Series) or isinstance(self._selection, str)
-        if name != "apply" and not is_one_column:
+        if name != "apply" and not self._is_one_column():
             return NotImplemented
         return applying.apply(self, name, *args, **options)
+
+    def _is_one_column(self) -> bool:
+        return isinstance(self._owner, Series) or isinstance(self._selection, str)
 
     def _sets(self) -> list[Any]:
         recipe = self._owner, self._verb, self._args, self._options
@@ -232,13 +268,16 @@ class Groups(Steps):
     def _change(self, name: str, periods: Any = 1, **options: Any) -> Any:
         if options:
             return NotImplemented
-        now, before = (self._traced("shift", (k,), {}) for k in (0, periods))
+        shift = (
+            _padded if IS_PANDAS_2 and name == "pct_change" else functools.partial(invoke, "shift")
+        )
+        now, before = (moved(self._label(name), shift, self, k) for k in (0, periods))
         return now - before if name == "diff" else now / before - 1
 
     def _several(self, args: tuple, options: dict[str, Any]) -> Any:
         """Trace `agg` with a list, a dict or keywords, one column of the result at a time."""
         real = self._held("agg", *args, **options)
-        is_one_column = isinstance(self._owner, Series) or isinstance(self._selection, str)
+        is_one_column = self._is_one_column()
         if not is_table(real) or len(args) > 1 or (args and options):
             return NotImplemented
         keys = list(real.fastad_example.columns)

@@ -10,7 +10,8 @@ import pandas as pd
 
 from fastad.capture.flow.ranges import number
 from fastad.capture.flow.rows import Rows, Steps, rows_of
-from fastad.capture.series import Series, columns_of, is_numeric_series
+from fastad.capture.labels import Labels
+from fastad.capture.series import Series, is_numeric_series
 from fastad.capture.trace import current
 from fastad.capture.tracer import BINARY, Kind, Tracer
 from fastad.ir import INDEX, Extent
@@ -114,7 +115,7 @@ def _iterrows(table: Frame) -> Rows:
             return labels(k), _MixedRow({name: get(k) for name, get in getters.items()})
 
         return Rows(_count(list(columns.values())), mixed)
-    rows, names = rows_of(table.values), columns_of(table)
+    rows, names = rows_of(table.values), Labels(table.columns)
 
     def at(k: Extent) -> tuple:
         name = labels(k)

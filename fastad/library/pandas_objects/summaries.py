@@ -12,7 +12,8 @@ from fastad.capture.tracer import Tracer, unlabelled
 from fastad.library.held_calls import held
 from fastad.library.operands import held_constant
 from fastad.library.pandas_objects.calls import invoke, moved
-from fastad.library.pandas_objects.frames import is_table, label, shaped_like
+from fastad.library.pandas_objects.frames import is_table, label
+from fastad.library.pandas_objects.results import shaped_like
 
 MOMENTS = ("sum", "prod", "mean", "var", "std", "sem")
 SHAPES = ("skew", "kurt", "kurtosis")
@@ -51,6 +52,10 @@ def along(name: str, x: Any, axis: int, ddof: Any = 1) -> Any:
     return summary(name, x, fold, lambda y: np.expand_dims(y, axis), ddof)
 
 
+def finite(x: Any) -> Any:
+    return np.where(np.isinf(x), np.nan, x)
+
+
 def running(name: str, x: Any, axis: int) -> Any:
     """Trace `cumsum` or `cumprod`, but for the NaNs that they leave in place."""
     return getattr(np, f"nan{name}")(x, axis=axis)
@@ -76,9 +81,10 @@ def reduction(owner: Any, name: str, axis: Any = 0, **options: Any) -> Any:
         return shaped_like(real, running(name, x, position))
     x = x.ravel() if isinstance(real, Tracer) else x
     found = along(name, x, position, options.get("ddof", 1))
-    # pandas gives 0 for numbers that are equal to rounding.
-    own = unlabelled(real)
-    return shaped_like(real, np.where(own == 0, 0, found) if name in SHAPES else found)
+    if name in SHAPES:
+        # pandas gives 0 for numbers that are equal to rounding. A true 0 keeps its derivative.
+        found = np.where((unlabelled(real) == 0) & (abs(found) > 1e-9), 0, found)
+    return shaped_like(real, found)
 
 
 def quantile(owner: Any, name: str, *args: Any, **options: Any) -> Any:
@@ -136,8 +142,8 @@ def association(owner: Any, name: str, *others: Any, **options: Any) -> Any:
     ddof = options.get("ddof", 1)
     if is_table(owner):
         x = numbers_of(owner, options.get("numeric_only", False))
-        # With anything missing, pandas ignores `ddof`.
-        ddof = np.where(np.isnan(x).any(), 1, ddof)
+        # With anything missing, pandas ignores `ddof`. It skips infinities, or else gives NaN.
+        ddof, x = np.where(np.isnan(x).any(), 1, ddof), finite(x)
         return shaped_like(real, _pair(name, x[:, :, None], x[:, None, :], 0, ddof))
     left, right = moved(label(owner, name), invoke, "align", owner, *others, join="inner")
     return shaped_like(real, _pair(name, numbers_of(left), numbers_of(right), 0, ddof))

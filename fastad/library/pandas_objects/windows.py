@@ -1,4 +1,4 @@
-"""`rolling`, `expanding` and `ewm`."""
+"""`rolling`, `expanding` and `ewm`. They skip infinities, as they do NaN."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from fastad.capture.dependence import is_differentiated
 from fastad.library.held_calls import held
+from fastad.library.on_demand import attempt, require, traced
 from fastad.library.operands import as_array
 from fastad.library.pandas_objects import applying, summaries
 from fastad.library.pandas_objects.groups import Steps, numbered
@@ -44,12 +45,12 @@ class Windows(Steps):
             return NotImplemented
         real = self._held(name, **options)
         if self._verb == "expanding" and name in ("sum", "mean"):
-            counts = lambda x: np.cumsum(~np.isnan(x)) if name == "mean" else 1
-            return self._by_column(real, lambda x: np.nancumsum(x) / counts(x))
+            counts = lambda x: np.cumsum(np.isfinite(x)) if name == "mean" else 1
+            return self._by_column(real, lambda x: np.nancumsum(summaries.finite(x)) / counts(x))
         recipe = self._owner, self._verb, self._args, self._options
         rows, ddof = held(self._label(name), _members, *recipe), options.get("ddof", 1)
-        compute = lambda x: summaries.along(name, np.where(rows < 0, np.nan, x[rows]), 1, ddof)
-        return self._by_column(real, compute)
+        windows = lambda x: np.where(rows < 0, np.nan, summaries.finite(x)[rows])
+        return self._by_column(real, lambda x: summaries.along(name, windows(x), 1, ddof))
 
 
 _SMOOTHING = {
@@ -75,20 +76,17 @@ class Decay(Steps):
             return recurrence(x, as_array([1 - alpha]))
 
         def compute(x: Any) -> Any:
-            is_known = ~np.isnan(x)
+            is_known = np.isfinite(x)
             terms = np.where(is_known, x, 0.0)
+            if name == "sum":
+                return filtered(terms)
             if given.get("adjust", True):
-                return filtered(terms) / (1 if name == "sum" else filtered(is_known * 1.0))
+                # Within a gap the weights may decay to nothing, so the mean is that at its start.
+                last = np.maximum.accumulate(np.where(is_known, traced(np.arange, x.size), 0))
+                return filtered(terms)[last] / filtered(is_known * 1.0)[last]
+            # Without `adjust`, pandas weighs the values after a gap in a way of its own.
             count = np.cumsum(is_known)
-            if (~is_known & (count > 0)).any():
-                raise _Gap
+            require(not (~is_known & (count > 0)).any())
             return filtered(np.where(count == 1, terms, alpha * terms))
 
-        try:
-            return self._by_column(real, compute, every=is_differentiated(alpha))
-        except _Gap:
-            return NotImplemented
-
-
-class _Gap(Exception):
-    """Without `adjust`, pandas weighs the values after a NaN in a way of its own."""
+        return attempt(self._by_column, real, compute, every=is_differentiated(alpha))
