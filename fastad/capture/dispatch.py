@@ -69,7 +69,7 @@ def _is_foldable(result: Any) -> bool:
 
 def call_unlisted(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function that has no replacement, or whose replacement declines."""
-    if (product := METHODS["table_product"](function, args)) is not NotImplemented:
+    if (product := METHODS["object_operator"](function, args)) is not NotImplemented:
         return product
     pure = is_pure(function)
     # Under a differentiation, even an array with a constant value may be the variable.

@@ -169,7 +169,7 @@ class _Method:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.name == "dot" and len(args) == 1:
-            product = METHODS["table_product"](operator.matmul, (self.owner, *args))
+            product = METHODS["object_operator"](operator.matmul, (self.owner, *args))
             if product is not NotImplemented:
                 return product
         result = METHODS["object_method"](self.owner, self.name, args, kwargs)
@@ -181,7 +181,7 @@ class _Method:
         return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)
 
 
-@method("table_product")
+@method("object_operator")
 def _declined(function: Any, operands: Any) -> Any:
     """The end of a chain, to which each library adds the operators that it traces on objects."""
     return NotImplemented
@@ -190,7 +190,7 @@ def _declined(function: Any, operands: Any) -> Any:
 def _forward(function: Callable[..., Any], reflected: bool = False, changes: bool = False) -> Any:
     def apply(self: Opaque, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
-        if (result := METHODS["table_product"](function, operands)) is not NotImplemented:
+        if (result := METHODS["object_operator"](function, operands)) is not NotImplemented:
             return result
         return self._apply(function, *map(original_of, operands), remembers=changes)
 

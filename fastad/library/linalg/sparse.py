@@ -135,6 +135,6 @@ def _extend(name: str, product: Callable[..., Any]) -> None:
 
 
 lifting.LIFTERS.append(_lift)
-_extend("table_product", _traced_product)
+_extend("object_operator", _traced_product)
 _extend("__matmul__", lambda *operands: _traced_product(operator.matmul, operands))
 _extend("__mul__", lambda *operands: _traced_product(operator.mul, operands))

@@ -166,10 +166,10 @@ def product(left: Any, right: Any) -> Any:
 
 _TRACED = (*OPERATORS.values(), operator.floordiv, operator.matmul)
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-_otherwise = METHODS["table_product"]
+_otherwise = METHODS["object_operator"]
 
 
-@method("table_product")
+@method("object_operator")
 def _operator_of_objects(function: Any, operands: Any) -> Any:
     has_frame = any(isinstance(x, Frame) for x in operands)
     if function in _COMPARISONS and has_frame:

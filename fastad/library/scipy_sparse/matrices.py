@@ -218,7 +218,7 @@ for _function in (operator.mul, operator.truediv):
 for _form in FORMATS:
     setattr(Matrix, f"to{_form}", functools.partialmethod(Matrix.asformat, _form))
 
-_otherwise = METHODS["table_product"]
+_otherwise = METHODS["object_operator"]
 
 
 def _operator_of_data(function: Any, operands: Any) -> Any:
@@ -228,7 +228,7 @@ def _operator_of_data(function: Any, operands: Any) -> Any:
     return result
 
 
-METHODS["table_product"] = _operator_of_data
+METHODS["object_operator"] = _operator_of_data
 
 
 @differentiates_method(sparse.spmatrix, "multiply")

@@ -155,7 +155,7 @@ def _product(*operands: Any) -> Any:
     )
 
 
-_otherwise = METHODS["table_product"]
+_otherwise = METHODS["object_operator"]
 
 
 def _product_with_data(function: Any, operands: Any) -> Any:
@@ -163,7 +163,7 @@ def _product_with_data(function: Any, operands: Any) -> Any:
     return _product(*operands) if is_ours else _otherwise(function, operands)
 
 
-METHODS["table_product"] = _product_with_data
+METHODS["object_operator"] = _product_with_data
 
 
 @differentiates_method(Rotation, "apply")
