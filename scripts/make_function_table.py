@@ -263,7 +263,7 @@ each run, so it takes about twice its usual time; arithmetic on Series with equa
 |---|---|
 | Any other method | It works on data, and a derivative through it is refused. |
 | A nullable or object column of numbers, or an Index, meets a differentiated value | It is converted to float64. If it holds `pd.NA`, that is refused. |
-| A differentiated value becomes a label or a key | A derivative is refused. |
+| A differentiated value becomes a label or a key, or is in a table with repeated column labels | A derivative is refused. |
 | A column is written to the caller's DataFrame | The caller gets the column. |
 | An array from `.values` is read after a write to its Series or table | Refused. Before pandas 3, so is a column or a slice, and a table after a write to either. |
 | A differentiated whole number is put among integers, by `where` or `fill_value` | The result is float64, as it is for any other number. |

@@ -213,7 +213,7 @@ UNLISTED = {
     "captured object": lambda d: CURVE(d),
     "new object": lambda d: scipy.interpolate.KroghInterpolator(np.arange(4), d)(0.5),
     "closure": lambda d: scipy.optimize.toms748(lambda t: t**3 - d[0], 0, 9),
-    "pandas": lambda d: pd.DataFrame({"d": d}).interpolate()["d"].to_numpy(),
+    "pandas": lambda d: pd.DataFrame({"d": d}).round(9)["d"].to_numpy(),
 }
 
 

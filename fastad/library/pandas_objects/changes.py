@@ -111,16 +111,21 @@ def _set(owner: Any, indexer: str | None, key: Any, value: Any) -> None:
     (getattr(owner, indexer) if indexer else owner)[key] = value
 
 
+def _is_name(key: Any) -> bool:
+    return isinstance(key, str) or type(key) is int
+
+
 @method("pandas_assign")
 def assign(owner: Any, indexer: str | None, key: Any, value: Any) -> None:
-    write = indexer or "__setitem__", _set, (indexer, key, value), {}
-    if is_table(owner) and indexer is None and type(key) in (str, int):
-        owner.fastad_memory.replace(key)
-    elif not (is_table(owner) and indexer is None and isinstance(key, str | list)):
+    name, args = indexer or "__setitem__", (indexer, key, value)
+    columns = key if isinstance(key, list) else [key]
+    if is_table(owner) and indexer is None and all(map(_is_name, columns)):
+        for column in columns:
+            owner.fastad_memory.replace(column)
+        change(owner, name, _set, args, {})
+    else:
         is_by_name = is_table(owner) and isinstance(key, tuple) and type(key[-1]) is str
-        overwrite(owner, *write, column=key[-1] if is_by_name else None)
-        return
-    change(owner, *write)
+        overwrite(owner, name, _set, args, {}, column=key[-1] if is_by_name else None)
 
 
 @method("pandas_set_attribute")
