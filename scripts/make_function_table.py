@@ -271,6 +271,8 @@ each run, so it takes about twice its usual time; arithmetic on Series with equa
 
 ## `fastad.ops`
 
+These work by position, so they ignore a Series' labels.
+
 | Module | Names |
 |---|---|
 {ops}
