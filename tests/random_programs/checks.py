@@ -1,11 +1,13 @@
 """Holds one program, as fastad runs it, to NumPy and to the reference's derivatives."""
 
 import functools
+import re
 import traceback
 import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 import fastad
 from random_programs import reference
@@ -22,13 +24,16 @@ PROGRAM_ERRORS = (IndexError, ValueError)
 # Any other refusal is a failure.
 DOCUMENTED_REFUSAL = "this array may share memory with one"
 REFUSED = "were refused, for a write to a reshape that may be a view or a copy"
+# Under vmap, captured arrays and the path through Python code are shared by the elements.
+VMAP_REFUSAL = re.compile("all of its elements share|differs between the elements that vmap")
+NOT_MAPPED = "could not be mapped"
 HAD_GRADIENT = "had a gradient that is not zero"
 SETTLED = "were settled by mpmath"
 DISCARDED = "were discarded, since they overflow"
 
 
 class Check(NamedTuple):
-    """`order` is "value", "jvp", "gradient" or "hessian", which includes the other three."""
+    """`order` is "value", "jvp", "gradient", "hessian", which includes those, or in `EXTRAS`."""
 
     variant: str
     order: str
@@ -42,13 +47,16 @@ class Check(NamedTuple):
 
 
 ORDERS = ("value", "jvp", "gradient", "hessian")
+# Other ways to the same derivatives.
+EXTRAS = ("jacobian", "checkpoint", "vmap")
 EVERY_CHECK = [Check(variant, order) for variant in VARIANTS for order in ("value", "hessian")]
 EVERY_CHECK += [Check(x, order) for x in ("interpreted", "compiled") for order in ORDERS[1:3]]
+EVERY_CHECK += [Check("compiled", order) for order in EXTRAS]
 
 _COMPILED = [variant for variant in VARIANTS if not variant.startswith("interpreted")]
 _VARIANT_TURNS = _COMPILED + ["compiled"] * 7 + ["GPU"] * 3 * ("GPU" in VARIANTS)
 _ORDER_TURNS = ["gradient", "value", "hessian", "value", "jvp", *["value", "gradient"] * 2]
-_ORDER_TURNS += ["value", "value"]
+_ORDER_TURNS += ["value", "value", *EXTRAS, "value", "value", "value"]
 
 
 def checks_in_turn(number):
@@ -166,7 +174,7 @@ class Case:
             del points[3:]
         visit = self._value
         if check.order != "value" and all(map(self._is_differentiable, points)):
-            visit = _Derivatives(self, check.order).visit
+            visit = self._mapped if check.order == "vmap" else _Derivatives(self, check.order).visit
         elif check.order != "value":
             self.notes.add("had no derivative, so values were checked instead")
         if any(self._overflows(point, visit != self._value) for point in points):
@@ -201,9 +209,12 @@ class Case:
         except Disagreement:
             raise
         except fastad.UnsupportedError as error:
-            if not str(error).startswith(DOCUMENTED_REFUSAL):
+            if visit == self._mapped and VMAP_REFUSAL.search(str(error)):
+                self.notes.add(NOT_MAPPED)
+            elif str(error).startswith(DOCUMENTED_REFUSAL):
+                self.notes.add(REFUSED)
+            else:
                 raise Disagreement(f"refusal, {str(error)[:30]}", error) from error
-            self.notes.add(REFUSED)
         except Exception as error:
             if type(error) is type(expected):
                 self.notes.add("raised as NumPy does")
@@ -217,6 +228,46 @@ class Case:
             raise Disagreement("no error", f"NumPy raises {self.plain(point)!r} at {point}")
         self.hold_to_numpy(point, found)
 
+    def _mapped(self, f, module, point):
+        """The second element of a batch has the point's floats, and the first has others."""
+        program, inputs = self.program, module.prepare(point)
+        floats = {name: inputs[name] for name in program.differentiated}
+        batch = {name: _batch_of(x) for name, x in floats.items()}
+        others = {name: inputs[name] for name in program.parameters if name not in floats}
+        weights, expected = _weights(program, self.plain(point)), self.reference(point)
+        gradient = fastad.grad(_loss, 1, has_aux=True)
+        try:
+            slopes, values = fastad.vmap(gradient, (None, 0, None, None))(f, batch, others, weights)
+        except PROGRAM_ERRORS:
+            # It is the program's own if the first element raises it in plain Python too.
+            with np.errstate(all="ignore"), pytest.raises(PROGRAM_ERRORS):
+                module.prepare(point)
+                module.f(**{name: x[0] for name, x in batch.items()}, **others)
+            self.notes.add(NOT_MAPPED)
+            return
+        names = [f"result {k}" for k, weight in enumerate(weights) if weight is not None]
+        for name, y in zip(names, values, strict=True):
+            self.hold(point, name, y[1], expected[name])
+        along = [program.direction(name, "u") for name in floats]
+        slope, scale = _inner([slopes[name][1] for name in floats], along)
+        self.hold(point, "gradient along u", slope, expected["gradient along u"], scale)
+
+
+def _batch_of(x):
+    """Two elements, each laid out as `x` is, since that decides whether a reshape is a view."""
+    x = np.asarray(x)
+    reach = sum(abs(stride) * n for stride, n in zip(x.strides, x.shape, strict=True)) + x.itemsize
+    memory = np.zeros(4 * reach // x.itemsize, x.dtype)[reach // x.itemsize :]
+    batch = np.lib.stride_tricks.as_strided(memory, (2, *x.shape), (2 * reach, *x.strides))
+    batch[0], batch[1] = -0.7 * x, x
+    return batch
+
+
+def _weights(program, plain):
+    results = [y for name, y in plain.items() if name.startswith("result")]
+    pairs = enumerate(results)
+    return [program.weights(k, np.shape(y)) if _is_float(y) else None for k, y in pairs]
+
 
 class _Derivatives:
     """The derivatives of a weighted sum of the results. One program gives all of an order."""
@@ -228,9 +279,7 @@ class _Derivatives:
         case, program, plain = self.case, self.case.program, self.case.plain(point)
         results = [y for name, y in plain.items() if name.startswith("result")]
         places = [k for k, y in enumerate(results) if _is_float(y)]
-        weights = [
-            program.weights(k, np.shape(y)) if k in places else None for k, y in enumerate(results)
-        ]
+        weights = _weights(program, plain)
         along = {w: {x: program.direction(x, w) for x in program.differentiated} for w in "uv"}
         expected, curvatures = case.reference(point), []
         try:
@@ -296,4 +345,24 @@ def _hessian(f, floats, others, weights, direction):
     return values, tangents, gradient, curvature
 
 
+def _jacobian(f, floats, others, weights, direction):
+    """Many directions in one pass, by the mode that the shapes choose."""
+
+    def function(floats):
+        results = _loss(f, floats, others, weights)[1]
+        return results, results
+
+    blocks, values = fastad.jacobian(function, has_aux=True)(floats)
+    tangents = [
+        np.asarray(sum(np.tensordot(row[x], v, np.ndim(v)) for x, v in direction.items()), y.dtype)
+        for row, y in zip(blocks, map(np.asarray, values), strict=True)
+    ]
+    return values, tangents, None, None
+
+
+def _checkpoint(f, *rest):
+    return _gradient(fastad.checkpoint(f), *rest)
+
+
 _TRANSFORMS = {"jvp": _jvp, "gradient": _gradient, "hessian": _hessian}
+_TRANSFORMS |= {"jacobian": _jacobian, "checkpoint": _checkpoint}
