@@ -28,7 +28,7 @@ def _template(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Tem
     trace, template = current(), Template((function, tuple(args), kwargs), exact=True)
     given = [*(trace.objects[slot] for slot in template.slots), *template.rebuilt]
     if any(map(may_reach_user, given)):
-        trace.pending.reader_at = user_location()
+        trace.pending.note_reader(user_location())
     return template
 
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from fastad.capture import classes, devices, enums, functions, inputs, mirrors, series, stores
 from fastad.capture.guards import Path
-from fastad.capture.logs import Log
+from fastad.capture.logs import as_log
 from fastad.capture.mirrors import OutsideDict, OutsideList, OutsideSet, StandIn, outside_write
 from fastad.capture.opaque import Opaque
-from fastad.capture.places import APPENDED, STORED
+from fastad.capture.places import EARLIER
 from fastad.capture.provenance import Provenance, provenance
 from fastad.capture.table import METHODS, OBJECTS, load_deferred, method, replacement_for
 from fastad.capture.trace import Trace, active, current, tracing
@@ -53,7 +53,7 @@ LIFTERS: list[Callable[[Any, Path], Any]] = [series.lift_series]
 def lift(value: Any, path: Path) -> Any:
     """Return what traced code holds in place of the outside object at `path`."""
     trace = current()
-    if (had_derivative := trace.history.get((STORED, path.key))) is None:
+    if (had_derivative := stores.had_derivative(trace, path)) is None:
         return _lift(trace, value, path)
     first, outer, trace.lifts_stored = len(trace.program.inputs), trace.lifts_stored, True
     try:
@@ -61,7 +61,8 @@ def lift(value: Any, path: Path) -> Any:
     finally:
         trace.lifts_stored = outer
         for each in trace.program.inputs[first:] if had_derivative else ():
-            trace.examples.varying[each], trace.pending.has_earlier_values = stores.EARLIER, True
+            if each.is_float:
+                trace.examples.varying[each], trace.pending.has_earlier_values = EARLIER, True
 
 
 def _lift(trace: Trace, value: Any, path: Path) -> Any:
@@ -147,8 +148,8 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
 
     guards.require_type(path, value)
     if kind is list:
-        is_log = (APPENDED, path.key) in trace.history
-        return Log(value, path) if is_log else _list(trace, value, path)
+        log = as_log(trace, value, path)
+        return _list(trace, value, path) if log is None else log
     if kind in _DICTS:
         return _dict(trace, value, path)
     if kind is set:
@@ -175,7 +176,7 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
         return classes.mirror_instance(trace, value, path)
     if provenance(kind) is Provenance.USER:
         # The guard runs its properties.
-        trace.pending.reader_at = user_location()
+        trace.pending.note_reader(user_location())
     return Opaque(trace.new_slot(value, path), path=path)
 
 

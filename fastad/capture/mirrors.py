@@ -45,6 +45,8 @@ def _set_item(self: Any, key: Any, value: Any) -> None:
     trace = current()
     if isinstance(self, list) and not isinstance(key, slice):
         key, self.packed = range(len(self))[key], None  # type: ignore[attr-defined]
+    elif getattr(key, "python_type", None) is int:
+        key = operator.index(key)
     origin = trace.origins.get(id(self))
     if origin is None or isinstance(origin[0], types.MappingProxyType) or not _is_literal(key):
         _refuse(self)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from fastad.capture.flow.slots import UNBOUND, Slot
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 # With a path's key, these index a history: whether what is stored there has a derivative, and
 # that the list there is appended to.
 STORED, APPENDED = "stored", "appended"
+
+EARLIER = "was kept from an earlier call, and has lost its derivative"
+EARLIER_REMEDY = (
+    "Compute it afresh on each call, since a cached value would count as a constant. If it is "
+    "meant to be one, store it through fastad.stop_gradient."
+)
 
 
 class Place(Slot):
@@ -50,6 +56,10 @@ class Place(Slot):
         # `w += step` updates the array in place, and then stores it where it already is.
         return self.start if value is self.old else value
 
+    @property
+    def is_changed(self) -> bool:
+        return self.held() is not self.start
+
     def get(self) -> Any:
         if (value := super().get()) is not UNBOUND:
             return value
@@ -78,9 +88,11 @@ class Pending:
         # By the id of the real owner, and the name or key in it.
         self.places: dict[tuple[int, Any], Place] = {}
         self.logs: list[Log] = []
+        # Where each list is read that could otherwise have been a log, by its path's key.
+        self.read_lists: dict[tuple, Location] = {}
         # The holder of the attributes assigned to an object, or to a module's dict, by its id.
         self.attributes: dict[int, dict[str, Any]] = {}
-        # The first write that was handed over, and the first call that could look for it too soon.
+        # The first write, and the last call that could look for it too soon.
         self.first_write: Place | Log | None = None
         self.reader_at: Location | None = None
         # The regions that carry a place's old value only in case they do not assign it.
@@ -89,7 +101,16 @@ class Pending:
 
     @property
     def has_writes(self) -> bool:
-        return bool(self.logs) or any(x.held() is not x.start for x in self.places.values())
+        return bool(self.logs) or any(x.is_changed for x in self.places.values())
+
+    def note_writes(self, targets: Iterable[Place | Log]) -> None:
+        if self.first_write is None:
+            self.first_write = next(iter(targets), None)
+
+    def note_reader(self, location: Location) -> None:
+        """Note an untraced call, which would miss even a change that is undone after it."""
+        self.reader_at = location
+        self.note_writes(x for x in self.places.values() if x.is_changed)
 
     def assigned(self, owner: Any) -> dict[str, Any]:
         """The attributes of an outside object that traced code has assigned."""

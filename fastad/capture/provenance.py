@@ -153,6 +153,8 @@ _SELF_CONTAINED = re.compile(
 
 def may_reach_user(thing: Any) -> bool:
     """Whether a library that is given this object, class or code could read the user's state."""
+    if isinstance(thing, types.MethodType | types.BuiltinMethodType):
+        thing = thing.__self__
     if isinstance(thing, types.CodeType | type):
         return isinstance(thing, types.CodeType) or provenance(thing) is Provenance.USER
     return thing is not None and not _SELF_CONTAINED.match(type(thing).__module__)

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import functools
 import operator
+import types
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from fastad.capture.bytecode import assignments
 from fastad.capture.dependence import may_be_differentiated
 from fastad.capture.flow.heap import attributes_of
-from fastad.capture.flow.slots import UNBOUND
+from fastad.capture.flow.slots import UNBOUND, contents_of
+from fastad.capture.guards import Path
 from fastad.capture.logs import Log
 from fastad.capture.mirrors import outside_write
-from fastad.capture.places import STORED, Place, Snapshot
+from fastad.capture.places import EARLIER, EARLIER_REMEDY, STORED, Place, Snapshot
+from fastad.capture.provenance import Provenance, provenance
 from fastad.capture.runs import PythonCall, current_run
 from fastad.capture.storage import Permuted, Reshaped, Sliced, View
 from fastad.capture.table import method
@@ -30,8 +34,6 @@ from fastad.errors import unsupported
 from fastad.ir import Span, Value, bind_all
 from fastad.ir.nodes import values_in
 from fastad.primitives.effects import CALLBACK
-
-EARLIER = "was kept from an earlier call, and has lost its derivative"
 
 
 def _nodes(value: Any) -> Iterator[Any]:
@@ -44,18 +46,36 @@ def _nodes(value: Any) -> Iterator[Any]:
         if id(node) in seen or isinstance(node, Tracer) or hasattr(type(node), "fastad_run"):
             continue
         seen[id(node)] = node
-        if isinstance(node, tuple | list | set):
-            pending += node
-        elif isinstance(node, dict):
-            pending += [*node, *node.values()]
-        elif hasattr(type(node), "_fastad_export"):
-            pending += node._fastad_export()
-        else:
-            pending += (attributes_of(node) or {}).values()
+        pending += _parts(node)
+
+
+def _parts(node: Any) -> Iterable[Any]:
+    if isinstance(node, tuple | list | set):
+        return node
+    if isinstance(node, dict):
+        return [*node, *node.values()]
+    if hasattr(type(node), "_fastad_export"):
+        # The rest is made anew by each export, and would look like a change.
+        return [x for x in _nodes(node._fastad_export()) if isinstance(x, Tracer)]
+    if isinstance(node, types.FunctionType) and provenance(node) is Provenance.USER:
+        return [*map(contents_of, node.__closure__ or ()), node.__defaults__, node.__kwdefaults__]
+    if isinstance(node, functools.partial):
+        return node.func, node.args, node.keywords
+    if isinstance(node, types.MethodType):
+        return [node.__self__]
+    return (attributes_of(node) or {}).values()
 
 
 def _contents(value: Any) -> list[Any]:
-    return [x.storage.unchecked if isinstance(x, Tracer) else x for x in _nodes(value)]
+    """Return a list in which any change within the value would show, to `_is_same`."""
+    contents = [value]
+    for node in _nodes(value):
+        contents += [node.storage.unchecked, *node.views] if isinstance(node, Tracer) else [node]
+    return contents
+
+
+def _is_same(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 def _has_derivative(node: Any) -> bool:
@@ -77,6 +97,14 @@ def note_store(place: Place) -> None:
         trace.must_restart |= trace.guards.has_fetched(place.route)
 
 
+def had_derivative(trace: Trace, path: Path) -> bool | None:
+    """Whether earlier calls stored a derivative at the path, or None if they stored nothing."""
+    # An object's attributes are lifted later than it is, by paths that begin with its own.
+    if any(trace.history.get((STORED, path.key[:end])) for end in range(2, len(path.key))):
+        return True
+    return trace.history.get((STORED, path.key))
+
+
 def require_fresh(results: Iterable[Value]) -> None:
     """Refuse to differentiate what an earlier call computed, as when it comes from a cache."""
     trace = current()
@@ -87,7 +115,7 @@ def require_fresh(results: Iterable[Value]) -> None:
             trace.give_up(sites, "it assigns to an outside object whose old value may be needed")
         raise unsupported(
             f"the result depends on a value that {EARLIER}",
-            "Compute it afresh on each call: a cached value would count as a constant.",
+            EARLIER_REMEDY,
             next((x.location for x in trace.pending.places.values() if _is_carried(x)), None),
         )
 
@@ -147,6 +175,16 @@ class _Stored(Template):
             self._builders[id(node)] = node, once
         return self._builders[id(node)][1]
 
+    def _check_function(self, code: types.CodeType) -> None:
+        super()._check_function(code)
+        for (operation, name), location in assignments(code).items():
+            if operation == "STORE_DEREF" and name in code.co_freevars:
+                raise unsupported(
+                    f"the function stores {code.co_name}, which would get its own copy of `{name}`",
+                    f"Make {code.co_name} outside the compiled function.",
+                    location,
+                )
+
     def _array(self, tracer: Tracer) -> Builder:
         storage, views = tracer.storage, tracer.views
         if self._users[storage] < 2 or self._bases.get(storage) is tracer or tracer.presence:
@@ -186,11 +224,23 @@ def _extend(items: list[Any], _: None, new: list[Any]) -> None:
 
 
 def _is_unsaved(place: Place) -> bool:
-    if (value := place.held()) is place.start and not place.handed_over:
-        return False
-    contents = [value, *_contents(value)]
-    is_same = len(contents) == len(place.handed_over)
-    return not (is_same and all(map(operator.is_, contents, place.handed_over)))
+    if not place.handed_over:
+        return place.is_changed
+    return not _is_same(_contents(place.held()), place.handed_over)
+
+
+def waiting() -> list[Any]:
+    """Return the contents of all that has yet to be handed over."""
+    pending = current().pending
+    values = [(x, x.held()) for x in pending.places.values() if _is_unsaved(x)]
+    items = [(log, item) for log in pending.logs for item in log.items]
+    return [x for target, value in values + items for x in (target, *_contents(value))]
+
+
+def hand_over_since(before: list[Any]) -> None:
+    """End a differentiated function. If it wrote nothing, earlier writes can go on waiting."""
+    if not _is_same(waiting(), before):
+        hand_over()
 
 
 def hand_over() -> None:
@@ -203,25 +253,46 @@ def hand_over() -> None:
     targets: list[Place | Log] = [*places, *logs]
     if trace.sites:
         trace.give_up(trace.sites, f"it differentiates a function that changes {targets[0]}")
-    writes = []
-    for place in places:
-        if (value := place.get()) is UNBOUND:
-            raise outside_write(f"{place}, by deleting it", place.location)
-        note_store(place)
-        place.handed_over = [place.held(), *_contents(place.held())]
-        writes.append((place.store, _Owner(place.origin), place.key, value))
-    for log in logs:
-        writes.append((_extend, _Owner(log.origin), None, log.items))
-        log.handed_over, log.items = log.handed_over + log.count_new(), []
-    template = _Stored(writes)
-    callback = _HandOver("storing", template, remembers=False, pure=False, catches=False)
+    template = _Stored([*map(_assignment, places), *map(_extension, logs)])
+    name = "a change to outside state"
+    callback = _HandOver(name, template, remembers=False, pure=False, catches=False)
+    callback.location = targets[0].location or callback.location
     bind_all(CALLBACK, *template.values, callback=callback, types=())
-    trace.pending.first_write = trace.pending.first_write or targets[0]
+    trace.pending.note_writes(targets)
     # Were two objects to become one, a write to either would have to show in both.
     trace.compares_identities = True
 
 
+def _assignment(place: Place) -> tuple:
+    is_deleted = place.held() is UNBOUND and place.is_changed
+    if is_deleted or (value := place.get()) is UNBOUND:
+        raise outside_write(f"{place}, by deleting it", place.location)
+    note_store(place)
+    place.handed_over = _contents(place.held())
+    return place.store, _Owner(place.origin), place.key, value
+
+
+def _extension(log: Log) -> tuple:
+    items, contents = log.items, _contents(log.items)
+    log.handed_over, log.items = log.handed_over + log.count_new(), []
+
+    # A place can be assigned again, but an item cannot be appended again.
+    def check() -> None:
+        if not _is_same(_contents(items), contents):
+            raise unsupported(
+                "the function changes what it appended to a list, after taking a derivative of a "
+                "function that changes outside state",
+                "Append it once it is complete, or append a copy.",
+                log.location,
+            )
+
+    current().final_checks.append(check)
+    return _extend, _Owner(log.origin), None, items
+
+
 class _Owner:
+    """Stands in a template for the outside object that is written to."""
+
     def __init__(self, origin: tuple[Any, Any]) -> None:
         self.slot = current().new_slot(*origin)
 

@@ -17,7 +17,9 @@ from typing import Any
 import numpy as np
 
 from fastad.capture import mirrors
+from fastad.capture.bytecode import assignments
 from fastad.capture.mirrors import Mirror, OutsideDict, OutsideList, StandIn, real_class, state_of
+from fastad.capture.provenance import Provenance, provenance
 from fastad.capture.table import METHODS
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
@@ -90,7 +92,7 @@ class Template:
         self.slots: list[int] = []
         # Whether it holds an outside object that traced code reads through a mirror.
         self.exposes_outside = False
-        # The classes of the objects, and the code of the closures, that each call builds anew.
+        # The classes of the objects, and the code of the functions, that traced code made.
         self.rebuilt: set[Any] = set()
         self._exact = exact
         self._open: set[int] = set()
@@ -163,9 +165,7 @@ class Template:
         if hasattr(type(node), "_fastad_export"):
             return self._call(*node._fastad_export())
         if isinstance(node, tuple | list) and (run := METHODS["run_of"](node)) is not None:
-            row = Template(run.sample, self._exact).build
-            columns = [Tracer(column) for column in run.columns]
-            return self._call(functools.partial(_rows, type(node), row), columns)
+            return self._run(type(node), run)
         if isinstance(node, tuple):
             kind = real_class(type(node))
             parts = [self._builder(item) for item in node]
@@ -184,6 +184,9 @@ class Template:
             return self._call(_partial, node.func, node.args, node.keywords)
         if isinstance(node, types.MethodType):
             return self._call(types.MethodType, node.__func__, node.__self__)
+        if isinstance(node, types.FunctionType) and provenance(node) is Provenance.USER:
+            self._check_function(node.__code__)
+            self.rebuilt.add(node.__code__)
         if isinstance(node, types.FunctionType) and (node.__closure__ or node.__defaults__):
             cells = [cell.cell_contents for cell in node.__closure__ or ()]
             self.rebuilt.add(node.__code__)
@@ -198,6 +201,25 @@ class Template:
             f"a {type(node).__name__} made by the traced function cannot leave it",
             "Use arrays, numbers, tuples, lists, dicts or dataclasses.",
         )
+
+    def _run(self, kind: type, run: Any) -> Builder:
+        """Build the items that a loop appended, each from its own row of the columns."""
+        row = Template(run.sample, self._exact)
+        self.slots += row.slots
+        self.rebuilt |= row.rebuilt
+        self.exposes_outside |= row.exposes_outside
+        columns, build = self._builder([Tracer(column) for column in run.columns]), row.build
+        return lambda arrays, objects: _rows(kind, build, columns(arrays, objects), objects)
+
+    def _check_function(self, code: types.CodeType) -> None:
+        """A function that traced code made keeps the trace's globals, and not its module's."""
+        for (operation, name), location in assignments(code).items():
+            if operation == "STORE_GLOBAL":
+                raise unsupported(
+                    f"{code.co_name} assigns to the global `{name}`, and would run untraced",
+                    f"Define {code.co_name} outside the compiled function.",
+                    location,
+                )
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Builder:
         parts = [self._builder(argument) for argument in arguments]
@@ -226,9 +248,9 @@ def _is_local_instance(node: Any) -> bool:
     return "<locals>" in type(node).__qualname__ and hasattr(node, "__dict__")
 
 
-def _rows(kind: Any, build: Builder, columns: list[np.ndarray]) -> Any:
+def _rows(kind: Any, build: Builder, columns: list[np.ndarray], objects: Mapping) -> Any:
     rows = ([column[k, ...] for column in columns] for k in range(len(columns[0])))
-    return kind(build(row, {}) for row in rows)
+    return kind(build(row, objects) for row in rows)
 
 
 def _partial(function: Any, args: tuple, keywords: dict) -> Any:

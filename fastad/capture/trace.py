@@ -15,7 +15,7 @@ import numpy as np
 from fastad.capture.examples import Examples
 from fastad.capture.guards import Guards, Path
 from fastad.capture.limits import Budget
-from fastad.capture.places import Pending
+from fastad.capture.places import EARLIER, EARLIER_REMEDY, Pending
 from fastad.capture.sites import Restart, Site, WrongGuess
 from fastad.errors import Location, LoopChanged, PathChanged, unsupported, user_location
 from fastad.ir import ArrayType, Block, Extent, Op, Value, bind_all, building, constant
@@ -215,9 +215,10 @@ class Trace:
         """Return the value on this call, and make the trace valid only while it stays the same."""
         origins = self.examples.origins(value)
         if reasons := {x for x in origins if isinstance(x, str)} - {"call"}:
+            reason, remedy = min(reasons), "Choose between results with np.where instead."
             raise unsupported(
-                f"{use} needs one value, but this one {min(reasons)}",
-                "Choose between results with np.where instead.",
+                f"{use} needs one value, but this one {reason}",
+                EARLIER_REMEDY if reason == EARLIER else remedy,
             )
         self.needs_example(value, use)
         example = self.examples[value]

@@ -82,13 +82,14 @@ def subtrace(
             if example.kind is Kind.ARRAY:
                 tracer.steps = example.steps
                 tracer.storage.may_alias(example.storage)
+        waiting = [] if scope.repeats else stores.waiting()
         result, auxiliary = _split(function(inner), has_aux)
         results = [as_array(x) for x in trees.leaves(result)]
         outputs = [x.value for x in results]
         if scope.repeats:
             stores.forbid_since(before_call)
         else:
-            stores.hand_over()
+            stores.hand_over_since(waiting)
             stores.require_fresh(outputs)
         trees.map_traced(functools.partial(_collect, outputs), auxiliary)
         written: list[Callable[[Value], None]] = []

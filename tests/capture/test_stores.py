@@ -8,6 +8,7 @@ import sys
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 
@@ -122,6 +123,26 @@ def path_that_changes(x, m):
     return np.sum(x**3) * m.calls
 
 
+def append_that_never_runs(x, m):
+    if x[0] > 100:
+        m.tally.append(1)
+    return len(list(m.tally)) * np.sum(x**2)
+
+
+def history_that_is_tested_and_reset(x, m):
+    scale = 2.0 if m.history else 1.0
+    m.history.append(x[0])
+    if x[0] > 0.7:
+        m.history = []
+    return scale * np.sum(x**2)
+
+
+def key_that_changes(x, m):
+    m.options[m.calls % 2] = x[0]
+    m.calls += 1
+    return np.sum(x**2)
+
+
 CASES = [parameters, by_name, counter, best_so_far, history, history_in_a_loop, items]
 CASES += [simulation, assigned_first_in_a_loop, path_that_changes]
 
@@ -154,6 +175,48 @@ def test_state_after_each_call_is_pythons(f, transform, route):
             compare(f, transform)
     else:
         compare(f, transform)
+
+
+@pytest.mark.parametrize(
+    "f", [append_that_never_runs, history_that_is_tested_and_reset, key_that_changes]
+)
+def test_containers_are_pythons(f):
+    compare(f, fastad.grad)
+
+
+def test_list_may_be_appended_to_on_one_call_and_read_on_another():
+    @fastad.jit
+    def f(items, appends):
+        return items.append(1.5) if appends else sum(items)
+
+    items = []
+    assert [f(items, appends) for appends in (True, False, True, False)] == [None, 1.5, None, 3.0]
+
+
+def test_loop_may_append_an_outside_object():
+    def f(x, m):
+        for k in range(12):
+            m.history.append((m, k * x[0]))
+
+    model = Model()
+    fastad.jit(f)(X, model)
+    assert model.history == [(model, k * X[0]) for k in range(12)]
+
+
+def test_gradient_stores_a_table():
+    def f(x, m):
+        m.table = pd.DataFrame({"square": x**2})
+        return x.sum()
+
+    model = Model()
+    fastad.grad(f)(X, model)
+    pd.testing.assert_frame_equal(model.table, pd.DataFrame({"square": X**2}))
+
+
+def test_random_draw_may_go_with_a_store():
+    model = Model()
+    gradient = fastad.grad(lambda x, m: counter(x, m) + np.random.rand())(X, model)
+    assert_same((gradient, model.calls), (4 * X, 1))
 
 
 @pytest.mark.sampled(5)
@@ -269,6 +332,33 @@ def test_change_after_a_gradient_reaches_what_it_stored():
     assert (model.tally, model.history) == ([1, 2], [0.0, X[0], 1.0])
 
 
+def test_each_gradient_of_a_descent_appends():
+    def loss(x, m):
+        m.history.append(x[0])
+        return np.sum(x**2)
+
+    def descend(x, m):
+        for _ in range(3):
+            x = x - 0.25 * fastad.grad(loss)(x, m)
+
+    model = Model()
+    fastad.jit(descend)(X, model)
+    assert_same(model.history, [X[0], X[0] / 2, X[0] / 4])
+
+
+def test_record_may_be_completed_after_a_gradient():
+    @fastad.jit
+    def f(x, m, loss):
+        m.history.append(record := {})
+        record["slope"] = fastad.grad(loss)(x, m)
+
+    model = Model()
+    f(X, model, lambda x, m: np.sum(x**2))
+    with refused("changes what it appended", "m.history.append(record"):
+        f(X, model, counter)
+    assert_same(model.history, [{"slope": 2 * X}])
+
+
 def test_call_that_raises_stores_nothing():
     def f(x, m, k):
         m.calls += 1
@@ -317,6 +407,63 @@ def test_cached_result_is_not_taken_for_a_constant(f, route):
             fastad.grad(f)(x, model)
 
 
+def test_result_cached_in_an_object_is_not_taken_for_a_constant():
+    def f(x, m):
+        if m.calls % 2 == 0:
+            m.kept = Slotted(np.sum(x**2))
+        m.calls += 1
+        return m.kept.a
+
+    model = Model()
+    assert_same(fastad.grad(f)(X, model), 2 * X)
+    with pytest.raises(fastad.UnsupportedError, match="kept from an earlier call"):
+        fastad.grad(f)(X, model)
+
+
+def test_value_stored_without_its_derivative_may_be_read():
+    def f(x, m):
+        previous, m.u = m.u, fastad.stop_gradient(x)
+        return x @ previous
+
+    model = Model()
+    assert_same([fastad.grad(f)(x, model) for x in POINTS[:3]], [np.ones(3), *POINTS[:2]])
+
+
+def changes_for_a_while(x, m):
+    before, m.calls = m.calls, 5
+    seen, m.calls = peek(m), before
+    return seen
+
+
+def sets_a_global_for_a_library(x, m):
+    global LAST
+    LAST = 3.0
+    return scipy.optimize.minimize(lambda y: (y[0] - LAST) ** 2, [0.0]).x
+
+
+def counts_within_a_library(x, m):
+    def loss(y):
+        global CALLS
+        CALLS += 1
+        return y @ y
+
+    return scipy.optimize.minimize(loss, x).x
+
+
+def stores_closures(x, m):
+    m.advance, m.read = closures()
+
+
+def deleter():
+    kept = 1.0
+
+    def delete(x, m):
+        nonlocal kept
+        del kept
+
+    return delete
+
+
 @functools.lru_cache(0)
 def peek(m):
     return m.calls
@@ -334,6 +481,11 @@ def peek(m):
         (lambda x, m: (history(x, m), np.array(m.history)), "also reads"),
         (lambda x, m: (history(x, m), [1, *m.history]), "also reads"),
         (lambda x, m: (fastad.grad(counter)(x, m), m.calls), "had returned"),
+        (changes_for_a_while, "would see the old value"),
+        (sets_a_global_for_a_library, "would see the old value"),
+        (counts_within_a_library, "would run untraced"),
+        (stores_closures, "its own copy of `count`"),
+        (deleter(), "by deleting it"),
     ],
 )
 def test_what_cannot_be_repeated_is_refused(f, cause):

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastad.capture.flow.heap import Unjoinable, attributes_of
 from fastad.capture.flow.slots import DEAD, UNBOUND, Absent
-from fastad.capture.mirrors import Mirror, dict_like, own_state, real_class
+from fastad.capture.mirrors import Mirror, OutsideList, dict_like, own_state, real_class
 from fastad.capture.sites import Site
 from fastad.capture.storage import Presence, Storage
 from fastad.capture.table import METHODS
@@ -158,7 +158,7 @@ def forbid_changes(node: Any, site: Site, reason: str) -> None:
 
 
 def children_of(node: Any) -> dict[Any, Any] | None:
-    if isinstance(node, tuple) or real_class(type(node)) is list:
+    if isinstance(node, tuple) or type(node) in (list, OutsideList):
         return dict(enumerate(node))
     if isinstance(node, dict):
         return dict(node)
