@@ -9,6 +9,7 @@ from fastad.capture import rewriting, variables
 from fastad.capture.bytecode import instructions
 from fastad.capture.flow.slots import UNBOUND, contents_of
 from fastad.capture.guards import Path
+from fastad.capture.interrupts import watch_for_ctrl_c
 from fastad.capture.namespaces import globals_of
 from fastad.capture.table import METHODS
 from fastad.capture.trace import Trace
@@ -36,6 +37,8 @@ def clone(trace: Trace, function: types.FunctionType, path: Path) -> types.Funct
         }
         trace.compares_identities |= "IS_OP" in operations
         trace.has_plain_code |= any(map(_LOOKS_INTO_LISTS.match, operations))
+        if "PUSH_EXC_INFO" in operations:
+            watch_for_ctrl_c(trace)
 
     for cell in unfilled:
         _fill_cell(trace, cell)

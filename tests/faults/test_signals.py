@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import fastad
+from fastad.capture import rewriting
 from fastad_kernels.cpu import native
 
 x = np.linspace(0.1, 0.9, 5)
@@ -147,6 +148,28 @@ def test_a_handler_that_catches_ctrl_c_while_tracing_is_not_compiled_in():
     with fastad.disable_jit():
         assert isinstance(interrupted_at(1, in_the_loop, fastad.jit(stoppable), x), BaseException)
         np.testing.assert_allclose(fastad.jit(stoppable)(x), stoppable(x))
+
+
+def test_nor_is_one_in_code_without_source(monkeypatch):
+    monkeypatch.setattr(rewriting, "use_source", False)
+    fastad.clear_cache()
+    pending = [signal.SIGINT]
+
+    def press_ctrl_c(frame, event, argument):
+        if frame.f_code.co_name == "bind_all" and pending:
+            signal.raise_signal(pending.pop())
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with fastad.disable_jit():
+            sys.setprofile(press_ctrl_c)
+            with pytest.raises(KeyboardInterrupt):
+                fastad.jit(stoppable)(x)
+            np.testing.assert_allclose(fastad.jit(stoppable)(x), stoppable(x))
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        sys.setprofile(None)
+        signal.signal(signal.SIGINT, handler)
 
 
 class Unusual(BaseException):
