@@ -210,7 +210,8 @@ thousands of sensitivities.
 
 These are traced only where a derivative may pass through them, and there only in double precision.
 On data they are called back, with all of their options. With an option that is not traced, the
-error says that the function has no derivative rule "with these arguments".
+error says that the function has no derivative rule "with these arguments". Data in single
+precision beside a differentiated number is widened.
 
 | Module | Functions and classes |
 |---|---|
@@ -221,7 +222,7 @@ error says that the function has no derivative rule "with these arguments".
 | `np.polynomial` | In each basis, the functions that end in `val`, `val2d`, `vander`, `fit`, `der` and `int`; and the class, with its call and `deriv` |
 | Interpolators | Calls, `derivative`, `antiderivative` and `integrate`. One that was built from data can be called at differentiated points, and so can `PPoly`, `RectBivariateSpline` and a smoothing spline. |
 | `Rotation` | `*`, indexing, `inv`, `apply`, `magnitude`, `as_matrix`, `as_quat`, `as_rotvec`, `as_euler` |
-| Sparse matrices | Arithmetic, indexing, changes of format, and writes into a `lil` or `dok` matrix that the function made |
+| Sparse matrices | `diags`, `diags_array`, `eye`, `identity`, arithmetic, indexing, changes of format, and writes into a `lil` or `dok` matrix that the function made |
 | Linear systems | `step`, `impulse`, `output`, `freqresp` and `bode`, in continuous time, at times or frequencies that you give |
 | k-d trees | `query`, `query_pairs`, `query_ball_point`, `count_neighbors` |
 | `statistics` | `fmean` `mean` `median` `pstdev` `pvariance` `stdev` `variance` |
@@ -231,10 +232,15 @@ error says that the function has no derivative rule "with these arguments".
 | Case | Limit |
 |---|---|
 | `solve_banded`, `solveh_banded` | Time is linear in the length, and quadratic in the number of bands. A stack of matrices needs `vmap`. |
-| Sparse matrices, `solve_toeplitz`, `eigh_tridiagonal` | They work through a dense matrix, of at most 4096 by 4096. |
+| Square sparse matrices of at most 32 diagonals, from `diags` or from data | Sums, products, `kron`, writes of single elements, and zeroing of rows or columns keep the diagonals. If they lie close together, `spsolve` and `splu` solve by bands, at any size. |
+| Other sparse matrices, `solve_toeplitz`, `eigh_tridiagonal` | They work through a dense matrix, of at most 4096 by 4096. |
+| Sparse products; `ndimage.convolve` and `correlate` | Zero times an infinity or a NaN is zero, whichever side the zero is on. |
+| `fftconvolve`, `uniform_filter` | A NaN may reach only the windows that hold it, where SciPy's spreads further. |
+| A singular matrix in `spsolve`, `lu_factor`, or `cond` with a norm other than 2 | It raises `LinAlgError`, where the library warns or gives an infinity. |
+| Changing an object that was built under a derivative, as by `A.data[0] = 1` or `A.resize` | Refused, unless it is listed above |
 | Sylvester, Lyapunov and Riccati equations | At most 64 by 64 |
 | `eig`, `eigvals`, `lu_factor`, Riccati equations, and quantiles with no formula | Derivatives are exact up to the seventh order. |
-| `eig`, `eigvals` | The matrix must have a basis of eigenvectors, and for `eig` no value may repeat. |
+| `eig`, `eigvals` | The matrix must have a basis of eigenvectors, and no value may repeat for `eig` or for a second derivative. |
 | `sqrtm`, `logm`, `fractional_matrix_power` | The matrix must be real, with no eigenvalue at zero or on the negative axis. |
 | Bessel and hypergeometric functions, and orthogonal polynomials | SciPy computes the value on each run. Only the last argument has a derivative. |
 | `make_interp_spline`, FITPACK's splines | The positions of the samples have no derivative. |

@@ -21,8 +21,9 @@ from fastad.capture.table import LABELLED, METHODS, OBJECT_METHODS, ON_DEMAND, n
 from fastad.capture.tracer import Kind, Tracer
 from fastad.errors import UnsupportedError
 from fastad.ir import FLOAT
-from fastad.library.operands import as_array, held_constant
+from fastad.library.operands import as_array, broadcast_values, held_constant
 from fastad.primitives.effects import check
+from fastad.primitives.elementwise import cast, scale
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -132,33 +133,12 @@ def valued_as(found: Any, refined: Any) -> Any:
     return found + (refined - held_constant(refined))
 
 
+def sparse_product(x: Any, y: Any) -> Any:
+    """Multiply as a library does that skips zeros, and so never multiplies one by an infinity."""
+    operands = floats(x), floats(y)
+    dtype = np.result_type(*(each.dtype for each in operands))
+    return Tracer(scale(*broadcast_values(*(cast(each.value, dtype) for each in operands))))
+
+
 def scalar_if_0d(x: Any) -> Any:
     return Tracer(x.value)
-
-
-class Rebuilt:
-    """A library's object, made of traced numbers. A member that it lacks is called back."""
-
-    fastad_class: type
-
-    def _fastad_export(self) -> tuple:
-        raise NotImplementedError
-
-    # This makes `isinstance` answer as for the real object.
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return self.fastad_class
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith(("_", "fastad_")):
-            raise AttributeError(name)
-        title = f"{name_of(self.fastad_class)}.{name}"
-        if not callable(getattr(self.fastad_class, name, None)):
-            return call_back(title, getattr, (self, name), {}, remembers=False)
-        return lambda *args, **kwargs: call_back(
-            title, _on_copy, (self, name, *args), kwargs, remembers=True
-        )
-
-
-def _on_copy(real: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(real, name)(*args, **kwargs)

@@ -127,13 +127,6 @@ def value_as(x: Any, dtype: np.dtype) -> Value:
     return value
 
 
-def as_extent(size: Any) -> Extent:
-    """Return a size as an extent. Only the length of some array stays a run-time value."""
-    if isinstance(size, Tracer) and not size.ndim and size.value in current().extents:
-        return size.value
-    return operator.index(size)
-
-
 def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """Return the axes that `axis` names, in its order. None names them all."""
     if axis is None:

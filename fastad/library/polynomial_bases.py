@@ -10,17 +10,18 @@ import numpy as np
 from numpy import polynomial
 
 from fastad.library.on_demand import (
-    Rebuilt,
     differentiates,
     differentiates_method,
-    expect,
     floats,
     rank,
     reals,
     require,
     scalar_if_0d,
+    sparse_product,
     traced,
 )
+from fastad.library.operands import as_array
+from fastad.library.rebuilt import Rebuilt
 
 # Each basis: its class, its functions' prefix, and P[k + 1] from k, x, P[k] and P[k - 1].
 BASES: dict[str, tuple[type, str, Any]] = {
@@ -63,13 +64,15 @@ def _value_2d(basis: str, x: Any, y: Any, c: Any) -> Any:
     return _value(basis, y, _value(basis, x, c), tensor=False)
 
 
-def _vandermonde(basis: str, x: Any, deg: Any) -> Any:
+def vandermonde(basis: str, x: Any, deg: Any) -> Any:
     return np.stack(terms(basis, np.atleast_1d(floats(x)), deg), axis=-1)
 
 
-def _fit(basis: str, x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+def fit(basis: str, x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
     require(not rank(deg))
-    design, y = _vandermonde(basis, reals(x), deg), reals(y)
+    # The default cutoff, and so the rank, follows the precision of the points.
+    require(as_array(x).dtype.kind != "f" or as_array(x).dtype == np.float64)
+    design, y = vandermonde(basis, reals(x), deg), reals(y)
     if w is not None:
         design, y = (design.T * reals(w)).T, (y.T * reals(w)).T
     scale = np.sqrt(np.sum(design * design, axis=0))
@@ -78,14 +81,16 @@ def _fit(basis: str, x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = No
     return (np.linalg.lstsq(design / scale, y, rcond)[0].T / scale).T
 
 
-def _by_own_matrix(function: Any, c: Any, m: Any = 1, *, scl: Any = 1) -> Any:
+def by_own_matrix(function: Any, c: Any, m: Any = 1, *, scl: Any = 1) -> Any:
     """Trace a derivative or an integral, which is linear in the coefficients."""
     c, m = np.atleast_1d(floats(c)), operator.index(m)
     require(c.ndim == 1)
-    return function(np.eye(len(c)), m) @ c * scl**m
+    return np.sum(sparse_product(function(np.eye(len(c)), m), c), axis=1) * scl**m
 
 
 class Series(Rebuilt):
+    fastad_fields = ("coef", "domain", "window")
+
     def __init__(self, basis: str, coef: Any, domain: Any = None, window: Any = None) -> None:
         self.fastad_class = kind = BASES[basis][0]
         self._basis, self.coef = basis, np.atleast_1d(floats(coef)).copy()
@@ -109,7 +114,7 @@ class Series(Rebuilt):
 
     def deriv(self, m: Any = 1) -> Series:
         function = getattr(getattr(polynomial, self._basis), f"{BASES[self._basis][1]}der")
-        slopes = _by_own_matrix(function, self.coef, m, scl=self._scale())
+        slopes = by_own_matrix(function, self.coef, m, scl=self._scale())
         return Series(self._basis, slopes, self.domain, self.window)
 
 
@@ -122,8 +127,8 @@ for _basis, (_kind, _prefix, _) in BASES.items():
     _forms: dict[str, Any] = {
         "val": _value,
         "val2d": _value_2d,
-        "vander": _vandermonde,
-        "fit": _fit,
+        "vander": vandermonde,
+        "fit": fit,
     }
     if _basis == "polynomial":
         # `polynomials` traces this one for every call.
@@ -132,78 +137,6 @@ for _basis, (_kind, _prefix, _) in BASES.items():
         differentiates(getattr(_module, _prefix + _suffix))(functools.partial(_form, _basis))
     for _suffix in ("der", "int"):
         _original = getattr(_module, _prefix + _suffix)
-        differentiates(_original)(functools.partial(_by_own_matrix, _original))
+        differentiates(_original)(functools.partial(by_own_matrix, _original))
     differentiates(_kind)(functools.partial(Series, _basis))
     differentiates_method(_kind, "__call__")(functools.partial(_call_series, _basis))
-
-
-# The older functions put the highest power first.
-@differentiates(np.vander)
-def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
-    x = floats(x)
-    require(x.ndim == 1)
-    matrix = _vandermonde("polynomial", x, (len(x) if N is None else N) - 1)
-    return matrix if increasing else matrix[:, ::-1].copy()
-
-
-@differentiates(np.polyfit)
-def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
-    return _fit("polynomial", x, y, deg, rcond, w=w)[::-1].copy()
-
-
-@differentiates(np.polyder)
-def polyder(p: Any, m: Any = 1) -> Any:
-    require(m >= 0)
-    p = floats(p)
-    for _ in range(m):
-        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
-    return p
-
-
-@differentiates(np.polyint)
-def polyint(p: Any, m: Any = 1) -> Any:
-    return _by_own_matrix(polynomial.polynomial.polyint, floats(p)[::-1], m)[::-1].copy()
-
-
-def _padded(a1: Any, a2: Any) -> list[Any]:
-    both = [np.atleast_1d(floats(a)) for a in (a1, a2)]
-    return [np.pad(a, (max(map(len, both)) - len(a), 0)) for a in both]
-
-
-differentiates(np.polyadd)(lambda a1, a2: operator.add(*_padded(a1, a2)))
-differentiates(np.polysub)(lambda a1, a2: operator.sub(*_padded(a1, a2)))
-
-
-@differentiates(np.polymul)
-def polymul(a1: Any, a2: Any) -> Any:
-    # NumPy drops leading zeros, and the derivative in one of those would be lost.
-    a, b = (np.atleast_1d(floats(x)) for x in (a1, a2))
-    expect((a[0] != 0) & (b[0] != 0), "polymul needs leading coefficients that are not zero")
-    return np.convolve(a, b)
-
-
-@differentiates(np.poly)
-def poly(seq_of_zeros: Any) -> Any:
-    roots = reals(seq_of_zeros)
-    require(roots.ndim == 1)
-    return functools.reduce(np.convolve, (floats([1.0, -root]) for root in roots))
-
-
-class Poly1d(Rebuilt):
-    fastad_class = np.poly1d
-
-    def __init__(self, c_or_r: Any) -> None:
-        self._coefficients = np.atleast_1d(floats(c_or_r)).copy()
-
-    def _fastad_export(self) -> tuple:
-        return np.poly1d, self._coefficients
-
-    def __call__(self, val: Any) -> Any:
-        return traced(np.polyval, self._coefficients, val)
-
-    def deriv(self, m: Any = 1) -> Poly1d:
-        return Poly1d(polyder(self._coefficients, m))
-
-
-differentiates(np.poly1d)(Poly1d)
-differentiates_method(np.poly1d, "__call__")(lambda name, p, val: Poly1d(p.coeffs)(val))

@@ -20,6 +20,7 @@ from fastad.library.operands import (
     same_shape,
     shape_text,
 )
+from fastad.library.views import flattened
 from fastad.primitives import extents
 from fastad.primitives.elementwise import cast
 from fastad.primitives.shape import reshape
@@ -30,10 +31,6 @@ def promoted(a: Any, b: Any) -> tuple[Value, Value]:
     left, right = as_array(a), as_array(b)
     dtype = np.result_type(left.dtype, right.dtype)
     return cast(left.value, dtype), cast(right.value, dtype)
-
-
-def _flat(x: Value) -> Value:
-    return reshape(x, (extents.product(x.shape),))
 
 
 def _require_aligned(a: Value, i: int, b: Value, j: int) -> None:
@@ -104,7 +101,7 @@ def inner(a: Any, b: Any, /) -> Tracer:
 def vdot(a: Any, b: Any, /) -> Tracer:
     left, right = promoted(a, b)
     if not same_shape(left.shape, right.shape):
-        left, right = _flat(left), _flat(right)
+        left, right = flattened(left), flattened(right)
     return Tracer(_over_axes(left, right, range(left.ndim), range(right.ndim)))
 
 
@@ -124,7 +121,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
 @replaces(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Tracer:
     left, right = promoted(a, b)
-    return deliver(Tracer(_over_axes(_flat(left), _flat(right), [], [])), out)
+    return deliver(Tracer(_over_axes(flattened(left), flattened(right), [], [])), out)
 
 
 @replaces(np.linalg.outer)

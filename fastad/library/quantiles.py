@@ -19,7 +19,17 @@ from fastad.library.on_demand import (
 from fastad.library.operands import as_axes
 
 
+def _between(low: Any, high: Any, share: Any) -> Any:
+    """NumPy starts from the nearer end, which decides what an infinite one gives."""
+    return np.where(share < 0.5, low + share * (high - low), high - (1 - share) * (high - low))
+
+
+def _middle(low: Any, high: Any, share: Any) -> Any:
+    return np.where(share == 0, low, (low + high) / 2)
+
+
 def _quantile(
+    blend: Any,
     skips: bool,
     whole: int,
     a: Any,
@@ -40,7 +50,7 @@ def _quantile(
     place = share.reshape(-1, *[1] * len(kept)) * last
     below = np.minimum(np.floor(place).astype(INDEX), last)
     low, high = (np.take_along_axis(ordered, k, 0) for k in (below, np.minimum(below + 1, last)))
-    result = low + (place - below) * (high - low)
+    result = blend(low, high, place - below)
     result = result if skips else np.where(np.isnan(ordered[-1]), np.nan, result)
     shape = [1 if k in axes else n for k, n in enumerate(x.shape)] if keepdims else kept
     return scalar_if_0d(result.reshape((*share.shape, *shape)))
@@ -48,12 +58,14 @@ def _quantile(
 
 for _skips, _prefix in ((False, ""), (True, "nan")):
     for _whole, _name in ((1, "quantile"), (100, "percentile")):
-        differentiates(getattr(np, _prefix + _name))(functools.partial(_quantile, _skips, _whole))
+        differentiates(getattr(np, _prefix + _name))(
+            functools.partial(_quantile, _between, _skips, _whole)
+        )
 
 
 @differentiates(np.nanmedian)
 def nanmedian(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _quantile(True, 1, a, 0.5, axis, keepdims=keepdims)
+    return _quantile(_middle, True, 1, a, 0.5, axis, keepdims=keepdims)
 
 
 def _partition_order(a: np.ndarray, kth: Any, axis: int) -> np.ndarray:

@@ -23,7 +23,7 @@ def extended(x: Any, before: int, after: int, mode: Any, fill: Any = 0, axis: in
     return np.pad(x, widths, _MODES[mode])  # type: ignore[call-overload]
 
 
-def correlated(x: Any, weights: Any) -> Any:
+def correlated(x: Any, weights: Any, multiply: Any = operator.mul) -> Any:
     """Return the weighted sum of each window that fits, over as many leading axes as they have."""
     shape = tuple(map(operator.index, weights.shape))
     if any(n < width for n, width in zip(x.shape, shape, strict=False)):
@@ -31,4 +31,4 @@ def correlated(x: Any, weights: Any) -> Any:
             tuple(slice(max(0, n - width + 1)) for n, width in zip(x.shape, shape, strict=False))
         ]
     windows = sliding_window_view(x, shape, tuple(range(len(shape))))
-    return np.sum(windows * weights, axis=tuple(range(-len(shape), 0)))
+    return np.sum(multiply(windows, weights), axis=tuple(range(-len(shape), 0)))

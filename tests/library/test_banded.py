@@ -11,6 +11,11 @@ from oracle import check, slope
 from sampling import sampled
 
 
+@pytest.fixture(autouse=True)
+def _loops_at_any_size(monkeypatch):
+    monkeypatch.setattr("fastad.library.linalg.banded._MOST_DENSE_ROWS", 0)
+
+
 def normal(*shape):
     return np.random.default_rng(0).normal(size=shape)
 
@@ -74,6 +79,10 @@ def test_errors_are_scipys(f, error, text):
 
 def test_derivatives_to_second_order():
     check(lambda ab, b: linalg.solve_banded((2, 1), ab, b), normal(4, 6), normal(6, 2))
+
+
+@pytest.mark.slow
+def test_hermitian_derivatives_to_second_order():
     check(linalg.solveh_banded, normal(3, 5) + np.array([[0], [0], [9]]), normal(5))
 
 
@@ -87,6 +96,7 @@ def diffused(conductivity, u):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::fastad.PerformanceWarning")
 def test_long_system_in_a_compiled_loop():
     conductivity, u = np.exp(normal(20_001)), normal(20_000)
     value, gradient = fastad.value_and_grad(diffused)(conductivity, u)

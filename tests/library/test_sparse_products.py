@@ -65,6 +65,6 @@ def test_a_matrix_that_is_built_or_changed_inside():
 
 
 def test_a_matrix_too_large_to_be_dense_has_no_derivative():
-    a = sparse.eye_array(5000, format="csr")
+    a = sparse.eye_array(5001, 5000, format="csr")
     with refused("has no derivative rule", "a * t"):
         fastad.grad(lambda t: np.sum((a * t) @ np.ones(5000)))(2.0)

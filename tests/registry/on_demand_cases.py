@@ -169,6 +169,7 @@ SPARSE = {
     ),
     "lil_matrix dok_matrix lil_array dok_array": lambda f, x, u: f(x).toarray() @ u,
     "diags diags_array": lambda f, u, s: f([u, s], offsets=[0, 1]).toarray(),
+    "eye eye_array identity": lambda f, u: f(4, format="csr") @ u,
     "kron": lambda f, x: f(scipy.sparse.csr_matrix(x), np.eye(2)).toarray(),
     "linalg.spsolve": lambda f, a, u: f(scipy.sparse.csr_array(a), u[:3]),
 }

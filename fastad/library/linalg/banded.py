@@ -16,6 +16,9 @@ from fastad.library.on_demand import traced
 from fastad.library.recurrences import blank, scanned
 from fastad.primitives.effects import check
 
+# A dense solve of this size is as quick as the loops, and much quicker to compile.
+_MOST_DENSE_ROWS = 24
+
 
 class BandedFactors(NamedTuple):
     """For each step: the pivot's row, the multiples of it that were taken away, and its place."""
@@ -94,4 +97,10 @@ def substitute(factors: BandedFactors, b: Any) -> Any:
 
 
 def solve(bands: Any, upper: int, b: Any) -> Any:
-    return substitute(regular_factors(bands, upper), b)
+    width, size = map(int, bands.shape)
+    if size > _MOST_DENSE_ROWS:
+        return substitute(regular_factors(bands, upper), b)
+    column = traced(np.arange, size)
+    band = upper + column[:, None] - column
+    matrix = np.where((band >= 0) & (band < width), bands[np.clip(band, 0, width - 1), column], 0)
+    return np.linalg.solve(matrix, b.reshape(size, -1)).reshape(b.shape)

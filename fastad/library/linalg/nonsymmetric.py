@@ -1,4 +1,4 @@
-"""Eigenvalues of a general matrix, and condition numbers."""
+"""Eigenvalues of a general matrix."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.trace import current
 from fastad.library.linalg.arguments import RESULT_TYPES
 from fastad.library.on_demand import (
     NEWTON_STEPS,
@@ -17,13 +18,13 @@ from fastad.library.on_demand import (
 )
 
 
-def _start(eig: Any, a: np.ndarray, needs_vectors: bool) -> Any:
+def _start(eig: Any, a: np.ndarray, needs_simple: bool) -> Any:
     """Return the eigenvectors, and the pairs of values that differ. None means no derivative."""
     values, vectors = eig(a)
     gaps = abs(values[..., None, :] - values[..., None])
     differ = gaps > 1e-9 * abs(a).max(axis=(-2, -1), keepdims=True)
     is_simple = (differ | np.eye(a.shape[-1], dtype=bool)).all()
-    if np.linalg.cond(vectors).max() > 1e7 or (needs_vectors and not is_simple):
+    if np.linalg.cond(vectors).max() > 1e7 or (needs_simple and not is_simple):
         return None
     return values, vectors, differ
 
@@ -31,7 +32,8 @@ def _start(eig: Any, a: np.ndarray, needs_vectors: bool) -> Any:
 def eigenpairs(eig: Any, a: Any, needs_vectors: bool) -> tuple[Any, Any]:
     """Newton steps from LAPACK's eigenvectors give them their derivatives."""
     a = floats(a)
-    start = constant_call(_start, eig, a, needs_vectors)
+    # The steps leave out how equal values push one another apart, which is of second order.
+    start = constant_call(_start, eig, a, needs_vectors or len(current().scope.modes) > 1)
     require(start is not None)
     first_values, first_vectors, differ = start
     vectors = first_vectors
@@ -56,12 +58,3 @@ def _numpys(a: np.ndarray) -> Any:
 
 differentiates(np.linalg.eig)(lambda a: RESULT_TYPES.EigResult(*eigenpairs(_numpys, a, True)))
 differentiates(np.linalg.eigvals)(lambda a: eigenpairs(_numpys, a, False)[0])
-
-
-@differentiates(np.linalg.cond)
-def cond(x: Any, p: Any = None) -> Any:
-    a = floats(x)
-    if p in (None, 2, -2):
-        values = np.linalg.svdvals(a)
-        return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-    return np.linalg.norm(a, p, (-2, -1)) * np.linalg.norm(np.linalg.inv(a), p, (-2, -1))

@@ -10,6 +10,7 @@ import numpy as np
 from fastad.capture.table import replaces
 from fastad.capture.tracer import Tracer
 from fastad.library import reductions
+from fastad.library.on_demand import differentiates, floats
 from fastad.library.operands import as_array, as_axes
 from fastad.primitives.shape import reshape
 
@@ -101,3 +102,13 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any 
 @replaces(np.linalg.matrix_norm)
 def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Tracer:
     return norm(x, ord, (-2, -1), keepdims)
+
+
+@differentiates(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    a = floats(x)
+    if p not in (None, 2, -2):
+        return np.linalg.norm(a, p, (-2, -1)) * np.linalg.norm(np.linalg.inv(a), p, (-2, -1))
+    values = np.linalg.svdvals(a)
+    ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    return np.where(values[..., 0] == 0, np.inf, ratio)[()]

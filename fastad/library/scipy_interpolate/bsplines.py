@@ -11,7 +11,6 @@ from scipy import interpolate
 from fastad.capture.dependence import is_differentiated
 from fastad.library.linalg import banded
 from fastad.library.on_demand import (
-    Rebuilt,
     constant_call,
     differentiates,
     differentiates_method,
@@ -21,6 +20,7 @@ from fastad.library.on_demand import (
     require,
 )
 from fastad.library.operands import as_axis
+from fastad.library.rebuilt import Rebuilt
 from fastad.library.scipy_interpolate.pieces import beside, in_place_of_axis, interval_of
 
 
@@ -47,6 +47,7 @@ class Spline(Rebuilt):
     """As `BSpline`, with the coefficients along their first axis."""
 
     fastad_class = interpolate.BSpline
+    fastad_fields = ("t", "c", "k", "extrapolate", "axis")
 
     def __init__(self, t: Any, c: Any, k: Any, extrapolate: Any = True, axis: Any = 0) -> None:
         self.t, self.c, self.k = reals(t), floats(c), operator.index(k)
@@ -91,8 +92,7 @@ class Spline(Rebuilt):
 
     def integrate(self, a: Any, b: Any, extrapolate: Any = None) -> Any:
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
-        if extrapolate == "periodic":
-            return self.__getattr__("integrate")(a, b, extrapolate)
+        require(extrapolate != "periodic")
         if not extrapolate:
             a, b = (np.clip(reals(x), self.t[self.k], self.t[-self.k - 1]) for x in (a, b))
         area = self.antiderivative()

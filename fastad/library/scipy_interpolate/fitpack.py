@@ -9,8 +9,6 @@ import numpy as np
 from scipy import interpolate
 
 from fastad.library.on_demand import (
-    Rebuilt,
-    attempt,
     differentiates,
     differentiates_method,
     ensure,
@@ -18,6 +16,7 @@ from fastad.library.on_demand import (
     reals,
     require,
 )
+from fastad.library.rebuilt import Rebuilt
 from fastad.library.scipy_interpolate.bsplines import Spline, basis, make_interp_spline
 
 
@@ -48,6 +47,7 @@ class Fitted(Rebuilt):
     """As `UnivariateSpline`."""
 
     fastad_class = interpolate.UnivariateSpline
+    fastad_fields = ("ext",)
 
     def __init__(self, tck: Any, ext: Any) -> None:
         self._tck, self.ext = tck, ext
@@ -57,8 +57,7 @@ class Fitted(Rebuilt):
 
     def __call__(self, x: Any, nu: Any = 0, ext: Any = None) -> Any:
         ext = self.ext if ext is None else ext
-        result = attempt(splev, x, self._tck, nu, _EXTRAPOLATIONS.get(ext, ext))
-        return self.__getattr__("__call__")(x, nu, ext) if result is NotImplemented else result
+        return splev(x, self._tck, nu, _EXTRAPOLATIONS.get(ext, ext))
 
     def derivative(self, n: Any = 1) -> Fitted:
         spline = Spline(*self._tck).derivative(n)

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import interpolate
 
 from fastad.library.on_demand import (
-    Rebuilt,
     differentiates_method,
     ensure,
     floats,
     reals,
     require,
 )
+from fastad.library.rebuilt import Rebuilt
 
 
 def interval_of(knots: Any, x: Any, side: Any = "right") -> Any:
@@ -36,20 +36,18 @@ def in_place_of_axis(result: Any, x: Any, axis: int) -> Any:
 class Pieces(Rebuilt):
     """As `PPoly`: `c[k, i]` multiplies the power `degree - k` of the distance from `x[i]`."""
 
+    fastad_fields = ("c", "x", "extrapolate", "axis")
+
     def __init__(self, kind: type, c: Any, x: Any, extrapolate: Any, axis: int) -> None:
         require(extrapolate in (True, False, "periodic"))
-        self.fastad_class, self.c, self.x, self.extrapolate, self.axis = (
-            kind,
-            c,
-            x,
-            extrapolate,
-            axis,
-        )
+        self.fastad_class, self.c, self.x = kind, c, x
+        self.extrapolate, self.axis = extrapolate, axis
 
     def _fastad_export(self) -> tuple:
         return _real, self.fastad_class, self.c, self.x, self.extrapolate, self.axis
 
     def __call__(self, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
+        require(nu >= 0)
         x, c, knots = reals(x), self.derivative(nu).c, self.x
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
         if extrapolate == "periodic":

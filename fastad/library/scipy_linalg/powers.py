@@ -14,6 +14,7 @@ from fastad.library.on_demand import (
     reals,
     require,
     traced,
+    valued_as,
 )
 from fastad.library.recurrences import repeated
 
@@ -60,11 +61,15 @@ def logm(A: Any) -> Any:
     # log(I + X) is the integral of X / (I + t X) from 0 to 1.
     nodes, weights = np.polynomial.legendre.leggauss(8)
     values = np.linalg.solve(identity + (nodes[:, None, None] + 1) / 2 * small, small[None])
-    return 2**_HALVINGS * np.tensordot(weights / 2, values, 1) + np.log(size) * identity
+    found = 2**_HALVINGS * np.tensordot(weights / 2, values, 1) + np.log(size) * identity
+    # Near the identity, the roots have rounded away digits that SciPy keeps.
+    return valued_as(constant_call(scipy.linalg.logm, reals(A)), found)
 
 
 @differentiates(scipy.linalg.fractional_matrix_power)
 def fractional_matrix_power(A: Any, t: Any) -> Any:
     if not isinstance(t, Tracer) and t == int(t):
         return np.linalg.matrix_power(reals(A), int(t))
-    return traced(scipy.linalg.expm, t * logm(A))
+    power = traced(scipy.linalg.expm, t * logm(A))
+    # SciPy's result is complex whenever its Schur form is.
+    return valued_as(constant_call(scipy.linalg.fractional_matrix_power, A, t), power)

@@ -40,6 +40,7 @@ def eigh_tridiagonal(
 ) -> Any:
     d, e = reals(d), reals(e)
     require(select in ("a", "i") and len(d) ** 2 <= MOST_DENSE)
+    require(select == "a" or 0 <= select_range[0] <= select_range[1] < len(d))
     chosen = slice(None) if select == "a" else slice(select_range[0], select_range[1] + 1)
     matrix = np.diag(d) + np.diag(e, -1)
     if eigvals_only:

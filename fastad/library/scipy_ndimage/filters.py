@@ -10,8 +10,8 @@ import numpy as np
 import scipy.ndimage
 
 from fastad.capture.dependence import is_differentiated
-from fastad.library.on_demand import differentiates, floats, rank, reals, require
-from fastad.library.operands import as_array, as_axis
+from fastad.library.on_demand import differentiates, floats, rank, reals, require, sparse_product
+from fastad.library.operands import as_array, as_axis, held_constant
 from fastad.library.stencils import correlated, extended
 
 
@@ -27,13 +27,19 @@ def per_axis(option: Any, count: int) -> list[Any]:
     return listed
 
 
-def _slide(flips: bool, input: Any, weights: Any, *, mode: Any = "reflect", cval: Any = 0.0) -> Any:
-    x, weights = as_image(input), reals(weights)
+def _sums(flips: bool, x: Any, weights: Any, mode: Any, cval: Any, multiply: Any) -> Any:
     require(x.ndim == weights.ndim)
     for axis, width in enumerate(map(operator.index, weights.shape)):
         before = (width - 1) // 2 if flips else width // 2
         x = extended(x, before, width - 1 - before, mode, cval, axis) if width > 1 else x
-    return correlated(x, np.flip(weights) if flips else weights)
+    return correlated(x, np.flip(weights) if flips else weights, multiply)
+
+
+def _slide(flips: bool, input: Any, weights: Any, *, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+    """SciPy skips the weights that are within rounding of zero, so a NaN under one is not read."""
+    weights = reals(weights)
+    weights = weights - np.where(abs(weights) <= np.finfo(float).eps, held_constant(weights), 0)
+    return _sums(flips, as_image(input), weights, mode, cval, sparse_product)
 
 
 def _along(
@@ -41,7 +47,7 @@ def _along(
 ) -> Any:
     x = as_image(input)
     shape = [-1 if k == as_axis(axis, x.ndim) else 1 for k in range(x.ndim)]
-    return _slide(flips, x, reals(weights).reshape(shape), mode=mode, cval=cval)
+    return _sums(flips, x, reals(weights).reshape(shape), mode, cval, operator.mul)
 
 
 for _flips, _name in ((True, "convolve"), (False, "correlate")):

@@ -39,6 +39,12 @@ def _taps(place: Any, order: int) -> list[tuple[Any, Any]]:
     return [(base + k - 1, weight / 6) for k, weight in enumerate(cubic)]
 
 
+def _taps_within(place: Any, size: int, order: int, mode: str) -> list[tuple[Any, Any]]:
+    if mode == "nearest":
+        return [(np.clip(k, 0, size - 1), w) for k, w in _taps(np.clip(place, -1, size), order)]
+    return [(_mirrored(k, size), w) for k, w in _taps(place, order)]
+
+
 @differentiates(scipy.ndimage.map_coordinates)
 def map_coordinates(
     input: Any, coordinates: Any, *, order: Any = 3, mode: Any = "constant", cval: Any = 0.0
@@ -50,13 +56,7 @@ def map_coordinates(
     for axis in range(x.ndim) if order == 3 else ():
         x = _coefficients(x, axis)
     pairs = list(zip(places, sizes, strict=True))
-    taps = [
-        [
-            (_mirrored(k, n), w)
-            for k, w in _taps(np.clip(p, 0, n - 1) if mode == "nearest" else p, order)
-        ]
-        for p, n in pairs
-    ]
+    taps = [_taps_within(p, n, order, mode) for p, n in pairs]
     total = sum(
         x[tuple(k for k, _ in corner)] * functools.reduce(operator.mul, (w for _, w in corner))
         for corner in itertools.product(*taps)

@@ -15,6 +15,7 @@ from fastad.library.on_demand import (
     reals,
     require,
     scalar_if_0d,
+    sparse_product,
     traced,
     valued_as,
 )
@@ -25,12 +26,14 @@ def _root_scalar(*args: Any, **options: Any) -> dict[str, Any]:
     return dict(scipy.optimize.root_scalar(*args, **options))
 
 
-def _as_root(residual: Any, found: Any) -> Any:
+def _as_root(residual: Any, found: Any, converged: Any = True) -> Any:
     """Give a solution its derivative, by solving again from it."""
     start = held_constant(reals(found))
     flat = lambda x: reals(residual(scalar_if_0d(x.reshape(start.shape)))).ravel()
     again = traced(scipy.optimize.root, flat, start.ravel()).x
-    return scalar_if_0d(valued_as(found, again.reshape(start.shape)))
+    # The second solve may succeed where the first did not, and its derivative is then not wanted.
+    change = sparse_product(again - held_constant(again), np.where(converged, 1.0, np.nan))
+    return scalar_if_0d(found + change.reshape(start.shape))
 
 
 @differentiates(scipy.optimize.root_scalar, objects=True)
@@ -39,7 +42,8 @@ def root_scalar(f: Any, args: Any = (), method: Any = None, *more: Any, **option
     require(len(more) < 2 and options.get("fprime") is not True)
     found = held("scipy.optimize.root_scalar", _root_scalar, f, args, method, *more, **options)
     require(found["root"].dtype.kind == "f")
-    return types.SimpleNamespace(**found | {"root": _as_root(lambda x: f(x, *args), found["root"])})
+    root = _as_root(lambda x: f(x, *args), found["root"], found["converged"])
+    return types.SimpleNamespace(**found | {"root": root})
 
 
 @differentiates(scipy.optimize.fixed_point, objects=True)

@@ -22,6 +22,8 @@ def _sizes(x: Any) -> list[int]:
 
 def _full(x: Any, kernel: Any, by_sums: bool) -> Any:
     x, kernel = (kernel, x) if kernel.size > x.size else (x, kernel)
+    if x.ndim == 1 and (by_sums or kernel.size <= _MOST_WEIGHTS):
+        return np.convolve(x, kernel)
     if by_sums or kernel.size <= _MOST_WEIGHTS:
         return correlated(np.pad(x, [(n - 1, n - 1) for n in _sizes(kernel)]), np.flip(kernel))
     shape, axes = [m + n - 1 for m, n in zip(_sizes(x), _sizes(kernel), strict=True)], range(x.ndim)

@@ -10,8 +10,6 @@ import scipy.signal
 
 from fastad.library.branch_cuts import unwrap
 from fastad.library.on_demand import (
-    Rebuilt,
-    attempt,
     differentiates,
     ensure,
     expect,
@@ -20,31 +18,40 @@ from fastad.library.on_demand import (
     traced,
     zeros,
 )
+from fastad.library.rebuilt import Rebuilt
 from fastad.library.recurrences import scanned
+
+_CLASSES = {2: type(scipy.signal.lti(1, 1)), 4: type(scipy.signal.lti(1, 1, 1, 1))}
 
 
 class System(Rebuilt):
     """A numerator and a denominator, or the four matrices of a state space."""
 
-    fastad_class = scipy.signal.lti
-
     def __init__(self, *parts: Any) -> None:
         require(len(parts) in (2, 4))
         widen = np.atleast_1d if len(parts) == 2 else np.atleast_2d
-        self._parts = [widen(reals(x)).copy() for x in parts]
+        self.fastad_class, self._parts = _CLASSES[len(parts)], [widen(reals(x)) for x in parts]
+        # SciPy normalises a transfer function, but keeps the very matrices of a state space.
+        self._parts = [x.copy() if len(parts) == 2 else x for x in self._parts]
         require(all(x.ndim == len(parts) // 2 for x in self._parts))
 
     def _fastad_export(self) -> tuple:
         return scipy.signal.lti, *self._parts
 
-    def __getattr__(self, name: str) -> Any:
-        untraced = super().__getattr__(name)
+    def output(self, U: Any, T: Any, X0: Any = None) -> Any:
+        return lsim(self, U, T, X0)
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            result = attempt(_RESPONSES[name], self, *args, **kwargs)
-            return untraced(*args, **kwargs) if result is NotImplemented else result
+    def step(self, X0: Any = None, T: Any = None) -> Any:
+        return step(self, X0, T)
 
-        return call if name in _RESPONSES else untraced
+    def impulse(self, X0: Any = None, T: Any = None) -> Any:
+        return impulse(self, X0, T)
+
+    def freqresp(self, w: Any) -> Any:
+        return freqresp(self, w)
+
+    def bode(self, w: Any) -> Any:
+        return bode(self, w)
 
 
 def _parts(system: Any) -> list[Any]:
@@ -70,11 +77,13 @@ def _iterated(step: Any, start: Any, drive: Any) -> Any:
     return np.concatenate([start[None], later])
 
 
+@differentiates(scipy.signal.lsim, objects=True)
 def lsim(system: Any, U: Any, T: Any, X0: Any = None, interp: Any = True) -> Any:
     (a, b, c, d), t = _matrices(system), reals(T)
     n, m = map(int, b.shape)
     require(t.ndim == 1 and len(t) > 1 and a.shape == (n, n) and d.shape == (len(c), m))
     u = zeros(len(t), m) if U is None else reals(U)
+    require(not u.ndim or len(u) == len(t))
     u = u.reshape(len(t), m) if u.ndim else u + zeros(len(t), m)
     ensure(t[0] >= 0, "Initial time must be nonnegative")
     ensure(np.isclose(np.diff(t), t[1] - t[0]), "Time steps are not equally spaced.")
@@ -90,17 +99,20 @@ def lsim(system: Any, U: Any, T: Any, X0: Any = None, interp: Any = True) -> Any
     return t, np.squeeze(x @ c.T + u @ d.T), np.squeeze(x)
 
 
+@differentiates(scipy.signal.step, objects=True)
 def step(system: Any, X0: Any = None, T: Any = None) -> Any:
     require(T is not None and _matrices(system)[1].shape[1] == 1)
     return lsim(system, np.ones_like(reals(T)), T, X0, interp=False)[:2]
 
 
+@differentiates(scipy.signal.impulse, objects=True)
 def impulse(system: Any, X0: Any = None, T: Any = None) -> Any:
     b = _matrices(system)[1]
     require(T is not None and X0 is None and b.shape[1] == 1)
     return lsim(system, None, T, b[:, 0], interp=False)[:2]
 
 
+@differentiates(scipy.signal.freqresp, objects=True)
 def freqresp(system: Any, w: Any) -> Any:
     require(w is not None and reals(w).ndim == 1)
     s = 1j * reals(w)
@@ -108,20 +120,16 @@ def freqresp(system: Any, w: Any) -> Any:
         return reals(w), np.polyval(parts[0], s) / np.polyval(parts[1], s)
     a, b, c, d = parts
     require(d.shape == (1, 1))
-    return reals(w), (c @ np.linalg.solve(s[:, None, None] * np.eye(len(a)) - a, b[None]) + d)[
-        :, 0, 0
-    ]
+    states = np.linalg.solve(s[:, None, None] * np.eye(len(a)) - a, b[None])
+    return reals(w), (c @ states + d)[:, 0, 0]
 
 
+@differentiates(scipy.signal.bode, objects=True)
 def bode(system: Any, w: Any) -> Any:
     w, gain = freqresp(system, w)
     return w, 20 * np.log10(abs(gain)), np.degrees(unwrap(np.angle(gain)))
 
 
-_RESPONSES: dict[str, Any] = {"output": lsim, "step": step, "impulse": impulse}
-_RESPONSES |= {"freqresp": freqresp, "bode": bode}
-for _response in _RESPONSES.values():
-    differentiates(getattr(scipy.signal, _response.__name__), objects=True)(_response)
 differentiates(scipy.signal.lti)(System)
 differentiates(scipy.signal.TransferFunction)(lambda num, den, /: System(num, den))
 differentiates(scipy.signal.StateSpace)(lambda a, b, c, d, /: System(a, b, c, d))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from fastad.ir.types import whole
 from fastad.library.linalg.arguments import in_double, replaces_real
 from fastad.library.linalg.covariance import cov, within_unit
 from fastad.library.linalg.systems import inv
+from fastad.library.on_demand import differentiates, reals, require
 from fastad.library.operands import as_array, deliver, same_extent, same_shape
 from fastad.primitives.effects import check
 from fastad.primitives.indexing import take
@@ -169,3 +171,15 @@ def squareform(X: Any, force: str = "no", checks: Any = True) -> Tracer:
         check((x == x.T).value, ValueError, "Distance matrix 'X' must be symmetric.")
         check((np.diag(x) == 0).value, ValueError, "Distance matrix 'X' diagonal must be zero.")
     return _rows(np.concatenate([np.zeros(1, x.dtype), x.ravel()]), places)
+
+
+def _between(metric: str, u: Any, v: Any, **options: Any) -> Any:
+    require(reals(u).ndim == reals(v).ndim == 1)
+    require(_metric(metric, options))
+    return cdist(reals(u)[None], reals(v)[None], metric, **options)[0, 0]
+
+
+for _name in "braycurtis canberra chebyshev cityblock correlation cosine euclidean".split():  # noqa: SIM905
+    differentiates(getattr(distance, _name))(functools.partial(_between, _name))
+differentiates(distance.minkowski)(lambda u, v, p=2: _between("minkowski", u, v, p=p))
+differentiates(distance.mahalanobis)(lambda u, v, VI: _between("mahalanobis", u, v, VI=VI))

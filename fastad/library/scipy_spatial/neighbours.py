@@ -1,4 +1,4 @@
-"""k-d trees, whose answers are indices or the distances that those give; and single distances."""
+"""k-d trees, whose answers are indices or the distances that those give."""
 
 from __future__ import annotations
 
@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 import scipy.spatial
-from scipy.spatial import distance
 
 from fastad.capture.dependence import is_differentiated
 from fastad.library.on_demand import (
-    Rebuilt,
+    attempt,
     constant_call,
     differentiates,
     differentiates_method,
     reals,
     require,
     scalar_if_0d,
-    traced,
 )
+from fastad.library.rebuilt import Rebuilt
 
 _INDICES = ("query_pairs", "query_ball_point", "count_neighbors")
 
@@ -46,12 +45,16 @@ def _query(
 class Tree(Rebuilt):
     def __init__(self, kind: type, data: Any, *args: Any, **options: Any) -> None:
         require(not is_differentiated(args, options))
-        self.fastad_class, self.data = kind, reals(data).copy()
+        self.fastad_class, self._data = kind, reals(data).copy()
         self._options = args, options
-        self._real = constant_call(kind, self.data, *args, **options)
+        self._real = constant_call(kind, self._data, *args, **options)
 
     def _fastad_export(self) -> tuple:
-        return _real_tree, self.fastad_class, self.data, *self._options
+        return _real_tree, self.fastad_class, self._data, *self._options
+
+    @property
+    def data(self) -> Any:
+        return self._data
 
     def __getattr__(self, name: str) -> Any:
         if name in _INDICES:
@@ -59,7 +62,7 @@ class Tree(Rebuilt):
         return super().__getattr__(name)
 
     def query(self, *args: Any, **options: Any) -> Any:
-        return _query(self._real, self.data, *args, **options)
+        return attempt(_query, self._real, self._data, *args, **options)
 
 
 def _real_tree(kind: type, data: Any, args: tuple, options: dict[str, Any]) -> Any:
@@ -69,16 +72,7 @@ def _real_tree(kind: type, data: Any, args: tuple, options: dict[str, Any]) -> A
 for _kind in (scipy.spatial.KDTree, scipy.spatial.cKDTree):
     differentiates(_kind)(functools.partial(Tree, _kind))
     differentiates_method(_kind, "query")(
-        lambda name, tree, *args, **options: _query(tree, reals(tree.data), *args, **options)
+        lambda name, tree, *args, **options: attempt(
+            _query, tree, reals(tree.data), *args, **options
+        )
     )
-
-
-def _between(metric: str, u: Any, v: Any, **options: Any) -> Any:
-    require(reals(u).ndim == reals(v).ndim == 1)
-    return traced(distance.cdist, reals(u)[None], reals(v)[None], metric, **options)[0, 0]
-
-
-for _metric in "braycurtis canberra chebyshev cityblock correlation cosine euclidean".split():  # noqa: SIM905
-    differentiates(getattr(distance, _metric))(functools.partial(_between, _metric))
-differentiates(distance.minkowski)(lambda u, v, p=2: _between("minkowski", u, v, p=p))
-differentiates(distance.mahalanobis)(lambda u, v, VI: _between("mahalanobis", u, v, VI=VI))

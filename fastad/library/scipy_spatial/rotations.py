@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from fastad.capture.callbacks import call_back
 from fastad.capture.dependence import is_differentiated
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS
 from fastad.library.on_demand import (
-    Rebuilt,
     constant_call,
     differentiates,
     differentiates_method,
@@ -24,6 +24,7 @@ from fastad.library.on_demand import (
     require,
     scalar_if_0d,
 )
+from fastad.library.rebuilt import Rebuilt
 
 
 def _joined(vector: Any, scalar: Any) -> Any:
@@ -143,8 +144,10 @@ def _quaternion(rotation: Any) -> np.ndarray:
 
 def _as_turn(x: Any) -> Any:
     if isinstance(x, Opaque):
-        is_rotation = isinstance(x.fastad_example, Rotation)
-        return Turn(constant_call(_quaternion, x)) if is_rotation else None
+        if not isinstance(x.fastad_example, Rotation):
+            return None
+        # It may come from a call that has no rule, so its dependence must not be dropped.
+        return Turn(call_back("Rotation.as_quat", _quaternion, (x,), {}, False, pure=True))
     return x if type(x) is Turn else None
 
 

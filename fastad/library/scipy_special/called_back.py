@@ -89,7 +89,13 @@ def _radical(phi: Any, m: Any) -> Any:
 
 
 def _incomplete_second_kind(phi: Any, m: Any, y: Any) -> Any:
-    return (call("ellipeinc", phi, m) - call("ellipkinc", phi, m)) / (2 * m)
+    quotient = (call("ellipeinc", phi, m) - call("ellipkinc", phi, m)) / (2 * m)
+    # That cancels at small m. There, sum a series in the integrals of even powers of the sine.
+    sine, integral, edge, weight, series = np.sin(phi), phi, np.sin(2 * phi) / 2, -0.5, 0
+    for k in range(1, 11):
+        integral, edge = ((2 * k - 1) * integral - edge) / (2 * k), edge * sine * sine
+        series, weight = series + weight * integral, weight * m * (1 - 0.5 / k)
+    return ew.where(abs(m) < 0.01, series, quotient)
 
 
 def _incomplete_first_kind(phi: Any, m: Any, y: Any) -> Any:

@@ -8,25 +8,42 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastad.library.on_demand import differentiates, expect, reals, require, scalar_if_0d, traced
-from fastad.library.scipy_special.called_back import apply
+from fastad.capture.tracer import Tracer
+from fastad.library.on_demand import (
+    differentiates,
+    expect,
+    reals,
+    require,
+    scalar_if_0d,
+    sparse_product,
+    traced,
+)
+from fastad.library.operands import broadcast_values, held_constant
+from fastad.library.scipy_special.called_back import apply, call
+from fastad.primitives.pointwise import Term
 
 
-def _gamma_ratio(above: list[Any], below: list[Any]) -> Any:
-    """Return a quotient of gamma functions."""
-    total, sign = reals(0), reals(1)
+def _gamma_ratio(found: Any, above: list[Any], below: list[Any]) -> Any:
+    """Give SciPy's value of a quotient of gamma functions its derivatives.
+
+    The logarithms of large ones cancel, so their sum would not serve for the value.
+    """
+    total = reals(0)
     for power, x in [*((1, x) for x in above), *((-1, x) for x in below)]:
         expect(
             (x > 0) | (x != np.floor(x)) | np.isnan(x), "gamma functions must keep off their poles"
         )
         total = total + power * traced(special.gammaln, x)
-        sign = sign * np.where((x < 0) & (np.floor(x) % 2 == 1), -1, 1)
-    return sign * np.exp(total)
+    return found * np.exp(np.where(np.isfinite(total), total - held_constant(total), 0))
+
+
+def _values(name: str, *operands: Any) -> Any:
+    values = broadcast_values(*(held_constant(x).value for x in operands))
+    return Tracer(call(name, *map(Term, values)).value)
 
 
 def _binomial(n: Any, k: Any) -> Any:
-    n, k = reals(n), reals(k)
-    return _gamma_ratio([n + 1], [k + 1, n - k + 1])
+    return _gamma_ratio(_values("binom", n, k), [n + 1], [k + 1, n - k + 1])
 
 
 def _relative(function: Any, x: Any, power: Any) -> Any:
@@ -36,7 +53,8 @@ def _relative(function: Any, x: Any, power: Any) -> Any:
         weights = [1 / math.factorial(k + 1) for k in range(12)]
     else:
         weights = [(-1) ** k / (k + 1) for k in range(12)]
-    return np.where(abs(z) < 0.02, x * np.polyval(weights[::-1], z), function(z) / power)
+    found = np.where(abs(z) < 0.02, x * np.polyval(weights[::-1], z), function(z) / power)
+    return np.where((power == 0) & np.isinf(x), x, found)
 
 
 def relative_growth(x: Any, power: Any) -> Any:
@@ -53,7 +71,7 @@ def _huber(delta: Any, r: Any) -> Any:
 
 
 def _pseudo_huber(delta: Any, r: Any) -> Any:
-    return np.where(delta < 0, np.inf, r * r / (1 + np.hypot(1, r / delta)))
+    return np.where(delta < 0, np.inf, r * r / (1 + np.hypot(1, sparse_product(r, 1 / delta))))
 
 
 def _kl_div(x: Any, y: Any) -> Any:
@@ -68,16 +86,18 @@ def _voigt(x: Any, sigma: Any, gamma: Any) -> Any:
 
 def _rgamma(x: Any) -> Any:
     # The reflected form is smooth through the poles.
-    reflected = traced(special.gamma, 1 - x) * np.sin(np.pi * x) / np.pi
+    whole = np.rint(x)
+    sine = np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2))
+    reflected = sparse_product(traced(special.gamma, 1 - x), sine) / np.pi
     return np.where(x < 0.5, reflected, 1 / traced(special.gamma, x))
 
 
 FORMULAS = {
-    "beta": lambda a, b: _gamma_ratio([a, b], [a + b]),
+    "beta": lambda a, b: _gamma_ratio(_values("beta", a, b), [a, b], [a + b]),
     "binom": _binomial,
-    "poch": lambda z, m: _gamma_ratio([z + m], [z]),
+    "poch": lambda z, m: _gamma_ratio(_values("poch", z, m), [z + m], [z]),
     "rgamma": _rgamma,
-    "loggamma": lambda x: np.where(x > 0, traced(special.gammaln, x), np.nan),
+    "loggamma": lambda x: np.where(x >= 0, traced(special.gammaln, x), np.nan),
     "boxcox": lambda x, power: relative_growth(np.log(x), power),
     "boxcox1p": lambda x, power: relative_growth(np.log1p(x), power),
     "inv_boxcox": lambda y, power: np.exp(relative_log(y, power)),
@@ -96,7 +116,7 @@ FORMULAS = {
 
 def _register(original: Any, formula: Any) -> None:
     @differentiates(original)
-    def call(*operands: Any) -> Any:
+    def replacement(*operands: Any) -> Any:
         require(len(operands) == original.nin)
         return scalar_if_0d(formula(*map(reals, operands)))
 

@@ -1,4 +1,4 @@
-"""The less common distributions, which are traced only where a derivative needs them."""
+"""The less common distributions."""
 
 from __future__ import annotations
 
@@ -6,16 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
-from fastad.capture.callbacks import call_back
-from fastad.capture.trace import current
-from fastad.library.on_demand import Rebuilt, attempt, differentiates_method, require
 from fastad.library.operands import held_constant
 from fastad.library.scipy_special.formulas import relative_log
 from fastad.library.scipy_stats.continuous import LOG_ROOT_TAU
 from fastad.library.scipy_stats.families import Family
-from fastad.library.scipy_stats.quantiles import implicit_quantile
 
 LOG_2 = math.log(2)
 
@@ -95,9 +91,16 @@ def _crystal_ball(z: Any, beta: Any, m: Any) -> tuple[Any, Any, Any]:
     return log_density, below, above
 
 
-def _wald_parts(z: Any, mu: Any) -> tuple[Any, Any]:
-    far = np.exp(2 / mu + special.log_ndtr(-(z / mu + 1) / np.sqrt(z)))
-    return (z / mu - 1) / np.sqrt(z), far
+def _log_share(own: Any, other: Any) -> Any:
+    """Return the logarithm of one mass's share of two, from their logarithms."""
+    return -np.logaddexp(0, other - own)
+
+
+def _wald_log_tail(z: Any, mu: Any, sign: int) -> Any:
+    """The lower tail is the sum of two terms, and the upper, with `sign` -1, their difference."""
+    near = special.log_ndtr(sign * (z / mu - 1) / np.sqrt(z))
+    far = 2 / mu + special.log_ndtr(-(z / mu + 1) / np.sqrt(z))
+    return near + np.log1p(sign * np.exp(far - near))
 
 
 def _log_exponential_tail(z: Any, k: Any) -> Any:
@@ -148,7 +151,9 @@ FURTHER = {
         shapes=("c",),
         support=_from(0),
     ),
-    "rayleigh": _by_hazard(lambda z: z * z / 2, lambda z: np.log(z), support=_from(0)),
+    "rayleigh": _by_hazard(
+        lambda z: z * z / 2, lambda z: np.where(z == math.inf, 0, np.log(z)), support=_from(0)
+    ),
     "gompertz": _by_hazard(
         lambda z, c: c * np.expm1(z), lambda z, c: np.log(c) + z, shapes=("c",), support=_from(0)
     ),
@@ -197,6 +202,8 @@ FURTHER = {
         log_density=lambda z, a, b: -z * z / 2 - LOG_ROOT_TAU - _log_normal_mass(a, b),
         cdf=lambda z, a, b: np.exp(_log_normal_mass(a, z) - _log_normal_mass(a, b)),
         sf=lambda z, a, b: np.exp(_log_normal_mass(z, b) - _log_normal_mass(a, b)),
+        logcdf=lambda z, a, b: _log_share(_log_normal_mass(a, z), _log_normal_mass(z, b)),
+        logsf=lambda z, a, b: _log_share(_log_normal_mass(z, b), _log_normal_mass(a, z)),
     ),
     "invgauss": Family(
         shapes=("mu",),
@@ -204,8 +211,10 @@ FURTHER = {
         log_density=lambda z, mu: np.where(
             z == 0, -math.inf, -LOG_ROOT_TAU - 1.5 * np.log(z) - (z / mu - 1) ** 2 / (2 * z)
         ),
-        cdf=lambda z, mu: special.ndtr((parts := _wald_parts(z, mu))[0]) + parts[1],
-        sf=lambda z, mu: special.ndtr(-(parts := _wald_parts(z, mu))[0]) - parts[1],
+        cdf=lambda z, mu: np.exp(_wald_log_tail(z, mu, 1)),
+        sf=lambda z, mu: np.exp(_wald_log_tail(z, mu, -1)),
+        logcdf=lambda z, mu: _wald_log_tail(z, mu, 1),
+        logsf=lambda z, mu: _wald_log_tail(z, mu, -1),
     ),
     "exponnorm": Family(
         shapes=("K",),
@@ -241,6 +250,7 @@ FURTHER = {
         log_density=lambda k, p: special.xlog1py(k - 1, -p) + np.log(p),
         cdf=lambda k, p: -np.expm1(k * np.log1p(-p)),
         sf=lambda k, p: np.exp(k * np.log1p(-p)),
+        logsf=lambda k, p: k * np.log1p(-p),
     ),
     "skewnorm": Family(
         shapes=("a",),
@@ -260,75 +270,3 @@ FURTHER = {
         log_density=_beta_binomial,
     ),
 }
-
-
-def _evaluate(name: str, method: str, point: Any, /, *args: Any, **kwargs: Any) -> Any:
-    family = FURTHER[name]
-    if method in family.methods:
-        return family.evaluate(method, point, family.parameters(args, kwargs))
-    result = implicit_quantile(name, family, method, point, family.parameters(args, kwargs))
-    require(result is not NotImplemented)
-    return result
-
-
-_METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
-
-
-class Frozen(Rebuilt):
-    def __init__(self, name: str, args: Any, kwds: Any) -> None:
-        self._name, self.args, self.kwds = name, args, kwds
-        self.fastad_class = _FROZEN[FURTHER[name].is_discrete]
-
-    def _fastad_export(self) -> tuple:
-        return _freeze, self._name, self.args, self.kwds
-
-    def __getattr__(self, name: str) -> Any:
-        untraced = super().__getattr__(name)
-
-        def call(*point: Any, **named: Any) -> Any:
-            result = NotImplemented
-            if len(point) == 1 and not named:
-                result = attempt(_evaluate, self._name, name, *point, *self.args, **self.kwds)
-            return untraced(*point, **named) if result is NotImplemented else result
-
-        return call if name in _METHODS else untraced
-
-
-def _freeze(name: str, args: Any, kwds: Any) -> Any:
-    return getattr(stats, name)(*args, **kwds)
-
-
-def _name_of(dist: Any) -> str:
-    """Return the name of a distribution that has its usual class and support, or else nothing."""
-    usual: Any = getattr(stats, dist.name, None)
-    is_usual = type(dist) is type(usual) and (dist.a, dist.b) == (usual.a, usual.b)
-    return dist.name if is_usual and dist.name in FURTHER else ""
-
-
-def _checked_name(dist: Any) -> str:
-    name = _name_of(dist.fastad_example)
-    require(name)
-    if (path := dist.fastad_path) is None:
-        call_back("a distribution's name", _name_of, (dist,), {}, remembers=False, pure=True)
-    else:
-        guards = current().guards
-        guards.require(f"{guards.constant(_name_of)}({path}) == {guards.constant(name)}")
-    return name
-
-
-def _unfrozen(method: str, dist: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if method in ("__call__", "freeze"):
-        return Frozen(_checked_name(dist), args, kwargs)
-    require(args)
-    return _evaluate(_checked_name(dist), method, *args, **kwargs)
-
-
-def _frozen(method: str, frozen: Any, point: Any, /) -> Any:
-    return _evaluate(_checked_name(frozen.dist), method, point, *frozen.args, **frozen.kwds)
-
-
-_FROZEN = {False: type(stats.norm()), True: type(stats.poisson(1))}
-for _name in FURTHER:
-    differentiates_method(type(getattr(stats, _name)), "__call__", "freeze", *_METHODS)(_unfrozen)
-for _kind in _FROZEN.values():
-    differentiates_method(_kind, *_METHODS)(_frozen)

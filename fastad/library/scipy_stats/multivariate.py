@@ -1,4 +1,4 @@
-"""The densities of the multivariate normal and Dirichlet distributions."""
+"""The densities of the multivariate normal, Dirichlet and multinomial distributions."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from fastad.capture.opaque import Opaque
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 from fastad.library.creation import zeros
+from fastad.library.on_demand import differentiates_method, expect, reals
 from fastad.library.operands import same_extent, same_shape
 from fastad.library.scipy_stats.continuous import LOG_ROOT_TAU
 from fastad.library.scipy_stats.families import as_real
@@ -182,3 +183,15 @@ LIFTERS.append(_lift)
 for _kind, _frozen_kind in _FROZEN.items():
     trace_methods(_kind, ["pdf", "logpdf", "__call__"])
     trace_methods(_frozen_kind, ["pdf", "logpdf"])
+
+
+@differentiates_method(type(stats.multinomial), "logpmf", "pmf")
+def _multinomial(method: str, dist: Any, x: Any, n: Any, p: Any) -> Any:
+    counts, n, p = reals(x), reals(n), reals(p)
+    # Versions of SciPy differ in what they make of other chances.
+    is_simplex = (abs(np.sum(p, axis=-1) - 1) < 1e-12) & np.all(p >= 0, axis=-1)
+    expect(is_simplex, "multinomial's chances must sum to 1")
+    terms = special.xlogy(counts, p) - special.gammaln(counts + 1)
+    is_possible = np.all((counts >= 0) & (counts == np.floor(counts)), -1) & (counts.sum(-1) == n)
+    total: Any = np.where(is_possible, special.gammaln(n + 1) + np.sum(terms, axis=-1), -np.inf)
+    return Tracer(total.value) if method == "logpmf" else np.exp(total)

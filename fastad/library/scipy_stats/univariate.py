@@ -18,10 +18,10 @@ from fastad.library.scipy_stats.quantiles import implicit_quantile
 FAMILIES = continuous.FAMILIES | discrete.FAMILIES
 _NAMES = {type(getattr(stats, name)): name for name in FAMILIES}
 # Freezing is slow, so each class of frozen distribution is found from one sample.
-_FROZEN = {False: type(stats.norm()), True: type(stats.poisson(1))}
+FROZEN = {False: type(stats.norm()), True: type(stats.poisson(1))}
 
 
-_METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
+METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 
 
 def _evaluate(name: str, method: str, point: Any, args: Any, kwds: Any) -> Any:
@@ -35,7 +35,7 @@ def _frozen_method(
     name: str, args: Any, kwds: Any, method: str, /, *point: Any, **named: Any
 ) -> Any:
     keyword = "q" if method in ("ppf", "isf") else "k" if method.endswith("pmf") else "x"
-    if method not in _METHODS or len(point) + len(named) != 1 or named.keys() - {keyword}:
+    if method not in METHODS or len(point) + len(named) != 1 or named.keys() - {keyword}:
         return NotImplemented
     return _evaluate(name, method, point[0] if point else named[keyword], args, kwds)
 
@@ -44,7 +44,7 @@ def _frozen(dist: Distribution, source: Any, args: Any, kwds: Any) -> Distributi
     family = FAMILIES[_NAMES[dist.fastad_class]]
     evaluate = functools.partial(_frozen_method, _NAMES[dist.fastad_class], args, kwds)
     family.parameters(args, kwds)
-    return mirror(_FROZEN[family.is_discrete], evaluate, source, args=args, kwds=kwds, dist=dist)
+    return mirror(FROZEN[family.is_discrete], evaluate, source, args=args, kwds=kwds, dist=dist)
 
 
 def _unfrozen(value: Any, path: Path) -> Distribution:
@@ -54,7 +54,7 @@ def _unfrozen(value: Any, path: Path) -> Distribution:
         if method in ("freeze", "__call__"):
             return _frozen(dist, functools.partial(source, *args, **kwargs), args, kwargs)
         keyword = "q" if method in ("ppf", "isf") else "k" if family.is_discrete else "x"
-        if method not in _METHODS or not (args or keyword in kwargs):
+        if method not in METHODS or not (args or keyword in kwargs):
             return NotImplemented
         point = args[0] if args else kwargs.pop(keyword)
         return _evaluate(_NAMES[type(value)], method, point, args[1:], kwargs)
@@ -73,7 +73,7 @@ def _is_standard(dist: Any) -> bool:
 
 def _lift(value: Any, path: Path) -> Any:
     guards = current().guards
-    if type(value) in _FROZEN.values() and _is_standard(value.dist):
+    if type(value) in FROZEN.values() and _is_standard(value.dist):
         # Read through the guard, so that each call sees that call's parameters.
         dist, args, kwds = (read_attribute(value, path, name) for name in ("dist", "args", "kwds"))
         return _frozen(dist, outside(value, path), args, kwds)
@@ -89,4 +89,4 @@ def _lift(value: Any, path: Path) -> Any:
 LIFTERS.append(_lift)
 for _kind, _name in _NAMES.items():
     trace_methods(_kind, [*FAMILIES[_name].methods, "freeze", "__call__"])
-    trace_methods(_FROZEN[FAMILIES[_name].is_discrete], FAMILIES[_name].methods)
+    trace_methods(FROZEN[FAMILIES[_name].is_discrete], FAMILIES[_name].methods)
