@@ -1,6 +1,7 @@
 """Making a linear block independent of the program around it, so that it can be called later."""
 
-from fastad.ir import Block, Copier, Op, Span, Value, bind, building, free_values
+from fastad.autodiff.decisions import deciding, may_round_otherwise
+from fastad.ir import Block, Copier, Op, Span, Value, bind, building, free_values, walk
 from fastad.ir.nodes import values_in
 from fastad.ir.types import ArrayType, BufferType, whole
 from fastad.primitives import memory
@@ -13,7 +14,10 @@ def close_over(block: Block) -> tuple[Block, list[Value]]:
     Residuals that are pure functions of others are recomputed, not kept. That lets them fuse
     with the derivative, where storing them could take far more memory than the inputs do.
     """
-    kept, recomputed = _frontier(free_values(block))
+    needed = free_values(block)
+    _, recomputed = _frontier(needed, set())
+    sums = set(filter(may_round_otherwise, deciding([*recomputed, *walk(block)])))
+    kept, recomputed = _frontier(needed, sums)
     exported: dict[Value, None] = {}
     contents = {value: _contents(value) if value.is_buffer else value for value in kept}
     for array in contents.values():
@@ -37,7 +41,7 @@ def close_over(block: Block) -> tuple[Block, list[Value]]:
     return program, list(exported)
 
 
-def _frontier(needed: list[Value]) -> tuple[list[Value], list[Op]]:
+def _frontier(needed: list[Value], fixed: set[Value]) -> tuple[list[Value], list[Op]]:
     """Return the values to keep, and the operations that give the rest from them, in order."""
     kept: dict[Value, None] = {}
     recomputed: dict[Op, None] = {}
@@ -55,7 +59,8 @@ def _frontier(needed: list[Value]) -> tuple[list[Value], list[Op]]:
             for extent in values_in(value.shape):
                 seen.add(extent)
                 kept[extent] = None
-            if op is None or op.regions or not op.is_pure or op.primitive is MATMUL:
+            is_kept = value in fixed or (op and op.primitive is MATMUL)
+            if op is None or is_kept or op.regions or not op.is_pure:
                 kept[value] = None
             else:
                 pending += [(value, True), *((use, False) for use in op.uses)]

@@ -13,24 +13,21 @@ import math
 from dataclasses import dataclass, field
 
 from fastad.autodiff.cut import cheapest_cut
+from fastad.autodiff.decisions import REARRANGING, deciding, may_round_otherwise
 from fastad.ir import INDEX, Block, Copier, Extent, Op, Span, Value, at, building, free_values, walk
 from fastad.ir.analysis import live_block_ops
 from fastad.ir.nodes import values_in
 from fastad.ir.types import is_static, static, whole
 from fastad.primitives import elementwise, extents, memory
-from fastad.primitives.custom import STOP_GRADIENT
-from fastad.primitives.elementwise import CAST
-from fastad.primitives.indexing import CONCATENATE, TAKE
 from fastad.primitives.pointwise import Elementwise
 from fastad.primitives.reduction import MATMUL, REDUCE
-from fastad.primitives.shape import BROADCAST, IOTA, PERMUTE, RESHAPE, reshape
+from fastad.primitives.shape import reshape
 
 # An operation up to the cost of a square root is cheaper to repeat than to send through memory.
 CHEAP = 12
 # A reduction or a product of this many terms counts as cheap too.
 FEW_TERMS = 64
 _TYPICAL_EXTENT = 1000
-_REARRANGING = (BROADCAST, RESHAPE, PERMUTE, IOTA, TAKE, CAST, CONCATENATE, STOP_GRADIENT)
 
 
 @dataclass(eq=False)
@@ -96,7 +93,7 @@ def _is_cheap(op: Op) -> bool:
         return _elements(op.result) * _elements(op.operands[0]) <= FEW_TERMS**2
     if op.primitive is REDUCE:
         return _elements(op.operands[0]) <= FEW_TERMS
-    return op.primitive in _REARRANGING or not op.uses
+    return op.primitive in REARRANGING or not op.uses
 
 
 class _Closer:
@@ -146,7 +143,21 @@ class _Closer:
         for value in self.conditions.intersection(needs, self.frame.defined):
             if len(_ancestors(value, needs)) > 8:
                 del needs[value]
+        if sums := set(filter(may_round_otherwise, needs)):
+            self.keep_decisions(sums, costs, needs)
         self.kept = cheapest_cut(costs, needs, wanted)
+
+    def keep_decisions(
+        self, sums: set[Value], costs: dict[Value, int], needs: dict[Value, list[Value]]
+    ) -> None:
+        """Tape each flag that rests on some sums, or else those sums if they take fewer bytes."""
+        floats = {x: [y for y in needs[x] if y.is_float] for x in needs if x not in sums}
+        for flag in [x for x in needs if not x.is_float]:
+            if sum(costs[x] for x in _ancestors(flag, floats) & sums) > costs[flag]:
+                del needs[flag]
+        redone = (x.op for x in needs if x.op and x not in sums)
+        for value in sums & deciding([*redone, *walk(self.frame.linear)]):
+            del needs[value]
 
     def provide(self, value: Value) -> Value:
         """Make a primal value available on the linear side, and return what stands for it."""
