@@ -23,7 +23,7 @@ from fastad.ir.analysis import dependents, key_of, live_block_ops
 from fastad.ir.builder import bind, bind_all, build
 from fastad.ir.types import ArrayType
 from fastad.primitives import control, extents, memory, shape
-from fastad.primitives.custom import CUSTOM
+from fastad.primitives.custom import CUSTOM, PULLBACK
 from fastad.primitives.effects import CALLBACK
 
 
@@ -65,6 +65,9 @@ class _LinearSide(Copier):
         return self.primal_side[value]
 
     def copy(self, op: Op) -> Sequence[Value]:
+        if op.primitive is PULLBACK:
+            # A backward rule has no first run, so all of its effects stay.
+            return Copier({x: self[x] for x in op.uses}).copy(op)
         # A checkpoint prints, and writes to primal buffers from outside, only on its first run.
         is_print = op.primitive is CALLBACK and not op.results
         is_outer_write = op.primitive is memory.WRITE and op.operands[0] not in self.values

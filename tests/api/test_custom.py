@@ -369,3 +369,19 @@ def test_function_with_a_rule_sees_a_series_as_one():
     f = fastad.custom_jvp(lambda s: s.sum())
     f.defjvp(lambda p, t: (p[0].sum(), 2 * t[0].sum()))
     assert_same(fastad.value_and_grad(f)(pd.Series([1.0, np.nan])), (1.0, np.full(2, 2.0)))
+
+
+def test_backward_rule_prints_and_raises(capsys):
+    def backward(_, g):
+        print("cotangent", g)
+        if abs(g) > 10:
+            raise FloatingPointError("too large", g)
+        return (g,)
+
+    spy = fastad.custom_vjp(lambda x: x)
+    spy.defvjp(lambda x: (x, None), backward)
+    gradient = fastad.grad(lambda x: spy(x) ** 2)
+    assert gradient(3.0) == 6.0
+    assert capsys.readouterr().out == "cotangent 6.0\n"
+    with pytest.raises(FloatingPointError, match="too large"):
+        gradient(30.0)
