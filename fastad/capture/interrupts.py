@@ -21,7 +21,8 @@ class _Watcher:
             raise
 
     def stop(self) -> None:
-        if signal.getsignal(signal.SIGINT) is self:
+        installed: Any = signal.getsignal(signal.SIGINT)
+        if installed is self:
             signal.signal(signal.SIGINT, self.handler)
 
 

@@ -101,7 +101,9 @@ class Lowering:
         if tensor.array is None:
             own = [] if is_view or op.primitive is shape.BROADCAST else [op.location]
             tensor.lines = frozenset(own).union(*(self.tensors[x].lines for x in op.uses))
-        if value in self.placement.stored and tensor.array is None and not _is_free(tensor):
+        # A reshape's array is its operand's, which may be updated once this counts as stored.
+        has_memory = tensor.array is not None and op.primitive is not shape.RESHAPE
+        if value in self.placement.stored and not has_memory and not _is_free(tensor):
             tensor, is_view = self.stages.snapshot(tensor), False
             assert tensor.array is not None
             self.shared.sources[tensor.array] = value

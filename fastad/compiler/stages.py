@@ -81,6 +81,7 @@ class Stages:
         # A check guards run-time extents and indices. Other work is safe to do before it.
         indices = [index for use in touched for index in use.indices or ()]
         is_plain = all(term in variables for x in extents + indices for term in x.terms)
+        is_plain &= all(use.array.is_static for use in touched)
         if not is_plain or any(isinstance(x, Require) for x in nodes(statement.expressions)):
             stage.after = self._last_effect
         self.all.append(stage)

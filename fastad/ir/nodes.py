@@ -114,9 +114,11 @@ class Op:
 
     @property
     def relies_on_checks(self) -> bool:
-        """Whether an earlier check may be all that keeps it in bounds, so it cannot pass one."""
+        """Whether an earlier check may be all that keeps it in bounds, or makes it end."""
+        is_while = "condition" in self.params
         return (
-            any(values_in(self.params.get("access")))
+            is_while
+            or any(values_in(self.params.get("access")))
             or any(any(values_in(x.shape)) for x in self.uses + self.results)
             or any(op.relies_on_checks for region in self.regions for op in region.ops)
         )

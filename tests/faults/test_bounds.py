@@ -18,6 +18,7 @@ import fastad
 from fastad.api import dispatch
 from fastad.compiler import pipeline
 from fastad.compiler.options import Options
+from fastad.errors import PathChanged
 from fastad.ir.interpreter import interpret
 from fastad_kernels import printer, storage
 from fastad_kernels.cpu import frame, launcher, support
@@ -72,7 +73,7 @@ class Fence:
             outputs = [self.empty(result.shape, result.dtype) for result in results]
             given = [self.copy(np.asarray(x)) for x in (table, *arrays, *constants)]
             row = self.copy(np.array([x.ctypes.data for x in given + outputs]))
-            status = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(kernel)(row.ctypes.data)
+            status = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(kernel)(row.ctypes.data)
             assert status == 0 and not self.blocks
             for fenced, original in zip(given, (table, *arrays, *constants), strict=True):
                 assert fenced.tobytes() == np.asarray(original).tobytes()
@@ -296,3 +297,16 @@ def test_processors_that_mask_in_other_ways(name, features, start, finish):
         pytest.skip("this processor cannot run their code")
     text = "import sys, pytest; sys.exit(pytest.main(['-m', 'not slow', sys.argv[1]]))"
     finish(start(text, __file__, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features))
+
+
+def test_fusion_keeps_a_read_behind_the_check_of_its_length(fence):
+    def f(x, mask, w):
+        return (w * w).sum(), w * np.cumsum(x[mask])
+
+    x, w = np.ones(5000), np.ones(5000)
+    traced, _ = dispatch.trace_call(dispatch.Family(), f, (x, x > 0, w), {}, {})
+    run = pipeline.compile_program(traced.program)
+    fence.at_end = True
+    # One element is valid too, by broadcasting, but it needs another trace.
+    with pytest.raises(PathChanged):
+        run(x, np.arange(5000) == 0, w)

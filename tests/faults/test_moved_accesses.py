@@ -1,4 +1,4 @@
-"""No pass moves an access ahead of the check that keeps it in bounds."""
+"""No pass moves an access ahead of the check that keeps it in bounds, or past a write."""
 
 import numpy as np
 import pytest
@@ -32,3 +32,27 @@ def test_out_of_joined_branches(is_first):
     x = np.ones(100)
     for ids in IDS:
         assert_same(fastad.value_and_grad(f)(x, ids), (f(x, ids), 2 * np.cos(x)))
+
+
+def test_nor_a_loop_ahead_of_the_check_that_makes_it_end():
+    def f(x, step):
+        if step <= 0:
+            raise ValueError("the step must be positive")
+        t = 0.0
+        while t < 1:
+            t += step
+        return halving(x, IDS[0]) * t
+
+    ir = fastad.explain(fastad.vmap(f, (0, None)), np.array([3.0, 5.0]), 0.25).ir
+    assert ir.index("check") < ir.index("while")
+
+
+def test_reshape_of_a_run_time_size_does_not_see_a_later_write():
+    def f(X, mask):
+        y = np.cumsum(X[mask], axis=0)
+        before = y.flatten()
+        y[0] = -1.0
+        return before.sum(), y.sum()
+
+    X, mask = np.arange(15.0).reshape(5, 3), np.array([1, 0, 1, 1, 0], bool)
+    assert_same(fastad.jit(f)(X, mask), f(X, mask))
