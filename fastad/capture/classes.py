@@ -125,6 +125,11 @@ class _Outside:
             )
             if trace.guards.has_fetched(route):
                 place.get()
+        # Where a change would be refused, reading the attribute first shows that this is none.
+        original = trace.origins.get(id(value), [value])[0]
+        is_there = getattr(real, "__dict__", {}).get(name, UNBOUND) is original
+        if is_there and any(scope.repeats or scope.speculative for scope in trace.scopes):
+            trace.pending.places[id(real), name].get()
         trace.pending.places[id(real), name].set(value)
 
     def _read_old(self, name: str) -> Any:
@@ -174,9 +179,11 @@ def _require_absent(kind: type, name: str, stop: type | None = None) -> None:
             guards.require(f"{guards.constant(name)} not in {guards.root(base)}.__dict__")
 
 
-def _note_identity_test() -> None:
-    if active.trace is not None:
-        active.trace.compares_identities = True
+def _note_identity_test(*objects: Any) -> None:
+    if (trace := active.trace) is not None:
+        trace.compares_identities = True
+        if sites := [trace.rebuilt[id(x)][1] for x in objects if id(x) in trace.rebuilt]:
+            trace.give_up(sites, "it chooses among objects, which are then compared or hashed")
 
 
 def _is_property(kind: type, name: str) -> bool:
@@ -195,6 +202,8 @@ class _Instance(Mirror):
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if active.trace is not None:
+            active.trace.check_watch(self)
         if (outside := _outside_of(self)) is None or _is_property(type(self), name):
             object.__setattr__(self, name, value)
         elif not _is_detached(self) and not name.startswith("__"):
@@ -206,12 +215,15 @@ class _Instance(Mirror):
             raise outside_write(f"the attribute `{name}` of an argument that is being transformed")
 
     def __eq__(self, other: Any) -> bool:
-        _note_identity_test()
+        _note_identity_test(*([self, other] if type(other) is type(self) else []))
         return NotImplemented
 
     def __hash__(self) -> int:
-        _note_identity_test()
+        _note_identity_test(self)
         return object.__hash__(self)
+
+    def __dir__(self) -> set[str]:
+        return {*dir(real_class(type(self))), *state_of(self)}
 
     def __delattr__(self, name: str) -> None:
         if _outside_of(self) is not None:

@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from fastad.capture import rewriting
+from fastad.capture.provenance import Provenance, provenance
 from fastad.capture.table import replaces
 from fastad.capture.trace import active, current
 from fastad.errors import Location, unsupported, user_location
@@ -32,6 +33,17 @@ def catching(*handlers: Any) -> Iterator[None]:
     finally:
         enclosing.pop()
         tries.pop()
+
+
+def entering(manager: Any) -> Any:
+    """What `with` is given. An `__exit__` of the user's may swallow any exception."""
+    return _may_swallow(manager) if provenance(type(manager)) is Provenance.USER else manager
+
+
+@contextlib.contextmanager
+def _may_swallow(manager: Any) -> Iterator[Any]:
+    with manager as value, catching():
+        yield value
 
 
 def may_catch(error: Exception) -> bool:

@@ -60,6 +60,7 @@ def lift_number(trace: Trace, number: Any, path: Path, varies: bool = False) -> 
     value = trace.new_input(np.asarray(number), path.variable)
     trace.scalar_paths[value] = path
     trace.numbers[path] = _at_root(trace, value, _kind_of(number))
+    trace.immutables[id(trace.numbers[path])] = number, path
     return trace.numbers[path]
 
 

@@ -33,6 +33,7 @@ _SINGLETONS = (
     *(type(None), bool, type(...), type(NotImplemented), enum.Enum, np.finfo, np.iinfo, Block),
     *(operator.itemgetter, operator.attrgetter, operator.methodcaller, type(np._NoValue)),
     *(types.GenericAlias, types.UnionType, type(typing.Optional[int]), typing.TypeVar),  # noqa: UP045
+    *(type(typing.ClassVar), type(getattr(functools, "Placeholder", None))),
 )
 _ROUTINES = (
     *(types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)),
@@ -77,12 +78,20 @@ def _lift(trace: Trace, value: Any, path: Path) -> Any:
     if isinstance(value, _VALUES):
         guards.require_type(path, value)
         guards.require(f"{path} == {guards.constant(value)}")
+        if kind is range:
+            # Ranges with the same items are equal, whatever their bounds.
+            guards.require(f"repr({path}) == {guards.constant(repr(value))}")
+        elif isinstance(value, frozenset):
+            members = [_key(key, guards.root(key)) for key in value]
+            return value if all(map(operator.is_, members, value)) else frozenset(members)
         return value
     if kind is tuple:
         guards.require(f"type({path}) is tuple and len({path}) == {len(value)}")
         if path not in trace.numbers:
             packed = inputs.lift_long_sequence(trace, value, path)
             trace.numbers[path] = tuple(packed[1] if packed else lift_items(value, path))
+            if value:
+                trace.immutables[id(trace.numbers[path])] = value, path
         return trace.numbers[path]
     if kind is slice:
         guards.require_type(path, value)

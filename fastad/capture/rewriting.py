@@ -5,6 +5,7 @@
     a is b                  ->   __fastad__.identical(a, b)
     a in b                  ->   __fastad__.contains(a, b)
     x.__class__             ->   __fastad__.class_of(x)
+    with a: ...             ->   with __fastad__.entering(a): ...
     try: ... except E: ...  ->   the same, with its body in `with __fastad__.catching(E)`
 
 `flow` rewrites its branches and loops.
@@ -25,9 +26,9 @@ import warnings
 from collections.abc import Iterator
 from types import CodeType
 
-from fastad.capture.flow.expressions import Expressions
+from fastad.capture.flow.expressions import Expressions, comparison
 from fastad.capture.flow.leftovers import check_leftovers
-from fastad.capture.flow.nodes import HOOKS, MARKER, PREFIX, hook
+from fastad.capture.flow.nodes import HOOKS, MARKER, PREFIX, hook, load
 from fastad.capture.flow.statements import can_move_code, lower_function
 from fastad.capture.sources import text_of
 from fastad.errors import edited_files
@@ -38,8 +39,15 @@ use_source = True
 
 # The methods of a list that depend on where its items are.
 _POSITIONAL = {"count", "index", "insert", "pop", "remove", "sort"}
-_TESTS = {ast.Is: "identical", ast.IsNot: "identical", ast.In: "contains", ast.NotIn: "contains"}
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
+
+class _Patterns(ast.NodeTransformer):
+    def visit_MatchSingleton(self, node: ast.MatchSingleton) -> ast.AST:
+        """`case True` tests identity, which a tracer cannot answer as it can `isinstance`."""
+        kind = ast.Attribute(load(HOOKS), "singletons", ast.Load())
+        kind = ast.Attribute(kind, f"is_{node.value}", ast.Load())
+        return ast.copy_location(ast.MatchClass(kind, [], [], []), node)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -73,7 +81,7 @@ class _Rewriter(ast.NodeTransformer):
         # A pattern may hold an attribute, but no call.
         pattern, node.pattern = node.pattern, ast.MatchAs()
         self.generic_visit(node)
-        node.pattern = pattern
+        node.pattern = _Patterns().visit(pattern)
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
@@ -85,12 +93,20 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
-        name = _TESTS.get(type(node.ops[0]))
-        if len(node.ops) > 1 or name is None:
-            return node
-        test = hook(name, node, node.left, node.comparators[0])
-        is_negated = isinstance(node.ops[0], ast.IsNot | ast.NotIn)
-        return ast.copy_location(ast.UnaryOp(ast.Not(), test), node) if is_negated else test
+        return node if len(node.ops) > 1 else comparison(node)
+
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = hook("entering", item.context_expr, item.context_expr)
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        # A dataclass may read the annotation as text.
+        annotation, node.annotation = node.annotation, ast.Constant(None)
+        self.generic_visit(node)
+        node.annotation = annotation
+        return node
 
     def visit_Try(self, node: ast.Try) -> ast.stmt:
         self.generic_visit(node)
@@ -101,8 +117,11 @@ class _Rewriter(ast.NodeTransformer):
             if not isinstance(handler.body[-1], ast.Raise)
             or any(isinstance(x, ast.Return | ast.Break | ast.Continue) for x in ast.walk(handler))
         ]
-        context = ast.withitem(hook("catching", node, *copy.deepcopy(caught)))
-        node.body = [ast.copy_location(ast.With([context], node.body), node)]
+        contexts = [ast.withitem(hook("catching", node, *copy.deepcopy(caught)))]
+        # It can still raise another error in its place, as `finally` can.
+        if caught and (len(caught) < len(node.handlers) or node.finalbody):
+            contexts.append(ast.withitem(hook("catching", node)))
+        node.body = [ast.copy_location(ast.With(contexts, node.body), node)]
         return node
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastad.capture.flow.conditions import contains, identical, negation, truth
+from fastad.capture.flow.conditions import contains, identical, negation, singletons, truth
 from fastad.capture.flow.decisions import both, branch, choose, either, in_turn, only_if
 from fastad.capture.flow.iteration import after_loop, collect, for_each, repeat, search, stop_if
 from fastad.capture.flow.jumps import jumping, returning
@@ -10,7 +10,7 @@ from fastad.capture.flow.lists import plain, plain_items
 from fastad.capture.flow.raising import bound, result_of
 from fastad.capture.flow.subscripts import callee, indexable, reversible
 from fastad.capture.flow.variables import bind
-from fastad.capture.handlers import catching, refuse_inside_try
+from fastad.capture.handlers import catching, entering, refuse_inside_try
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS
 from fastad.capture.templates import text_token
@@ -31,6 +31,7 @@ __all__ = [
     "collect",
     "contains",
     "either",
+    "entering",
     "for_each",
     "identical",
     "in_turn",
@@ -47,6 +48,7 @@ __all__ = [
     "returning",
     "reversible",
     "search",
+    "singletons",
     "stop_if",
     "truth",
 ]

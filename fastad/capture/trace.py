@@ -67,6 +67,8 @@ class Trace:
         self.scalar_paths: dict[Value, Path] = {}
         # The mirrors of numbers and tuples, which are known by their paths and not by their ids.
         self.numbers: dict[Path, Any] = {}
+        # By the id of each of those mirrors: the real object and its path.
+        self.immutables: dict[int, tuple[Any, Path]] = {}
         self.extents: set[Value] = set()
         # By the real object's id: it, its path and its mirror. By the mirror's: the first two.
         self.mirrors: dict[int, tuple[Any, Path, Any]] = {}
@@ -115,6 +117,8 @@ class Trace:
         self.accident: BaseException | None = None
         # Checks for the end of the trace, which a discarded pass over a region takes back.
         self.watches: list[Callable[[], Any]] = []
+        # The latest of them for each object that must not change, by its id.
+        self.watched: dict[int, Callable[[], Any]] = {}
         self.open_lists: list[OpenRun] = []
         self.buffered: list[Storage] = []
         self.list_sites: set[Site] = set()
@@ -122,6 +126,8 @@ class Trace:
         self.has_plain_code = False
         # By its id, each object that stands for one of several, and the region that chooses.
         self.rebuilt: dict[int, tuple[Any, Site]] = {}
+        # By their ids, the objects that a list holds as rows of arrays, and so may not change.
+        self.listed: dict[int, Any] = {}
         # The regions with random draws that tracing has not made.
         self.drawing: set[Site] = set()
         self.bounds: dict[Value, Bounds] = {}
@@ -153,6 +159,11 @@ class Trace:
         self.history.update(dict.fromkeys(sites, reason))
         self.must_restart = True
         raise Restart
+
+    def check_watch(self, node: Any) -> None:
+        """Call before a write, which may undo a change that the end of the trace would miss."""
+        if (check := self.watched.get(id(node))) and check in self.watches:
+            check()
 
     def loops_behind(self, value: Value) -> list[Site]:
         """The traced loops from one iteration of which to the next a value may change."""

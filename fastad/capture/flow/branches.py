@@ -23,6 +23,14 @@ DEEPEST_RECURSION = 4
 _RESULT = "its result"
 
 
+def _added_keys(path: Path) -> dict[int, list[Any]]:
+    keys: dict[int, list[Any]] = {}
+    for slot in path.slots:
+        if not slot.name and slot.get() is UNBOUND:
+            keys.setdefault(id(slot.holder), []).append(slot.key)
+    return keys
+
+
 class _Branch(Region):
     def trace_arm(self, arm: Body) -> tuple[Path, bool, bool]:
         """Return the path, whether it ends in a `raise`, and whether its lists are settled."""
@@ -71,6 +79,8 @@ class _Branch(Region):
         }
         if any(not slot.name and x is UNBOUND for slot in slots for x in candidates[slot]):
             raise Unjoinable("only one arm adds an entry to a dict or an object")
+        if _added_keys(paths[0]) != _added_keys(paths[1]):
+            raise Unjoinable("its arms add entries to a dict or an object in different orders")
         candidates[_RESULT] = [path.jump.value for path in paths]
         forms = self.join(candidates, paths)
         arrays = list(dict.fromkeys(storage for path in paths for storage in path.arrays))

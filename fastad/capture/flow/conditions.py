@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def _is_scalar(x: Any) -> bool:
 def contains(item: Any, container: Any) -> Any:
     """Evaluate `item in container`."""
     if active.trace is None or not _is_scalar(item):
-        return item in lists.plain(container)
+        return lists.plain(item) in lists.plain(container)
     if lists.has_runs(container) and _is_scalar(lists.run_of(container).sample):
         container = lists.run_of(container).as_array()
     if isinstance(container, Tracer) and container.ndim:
@@ -79,6 +80,17 @@ def _choosers(a: Tracer, b: Tracer) -> list[Site]:
     return [site for array in arrays for site in current().loops_behind(array)]
 
 
+def _same_immutable(a: Any, b: Any) -> bool:
+    """An outside tuple or number has a mirror for each path to it, so ask the real objects."""
+    trace = current()
+    first, second = (trace.immutables.get(id(x), (x, None)) for x in (a, b))
+    if type(first[0]) is not type(second[0]):
+        return False
+    left, right = (path or trace.guards.root(real) for real, path in (first, second))
+    trace.guards.require(f"({left} is {right}) is {first[0] is second[0]}")
+    return first[0] is second[0]
+
+
 def identical(a: Any, b: Any) -> Any:
     """Evaluate `a is b`, and guard the answer where both come from outside."""
     trace = active.trace
@@ -96,8 +108,24 @@ def identical(a: Any, b: Any) -> Any:
         if isinstance(b, Tracer) and (choosers := _choosers(a, b)):
             trace.give_up(choosers, "it chooses among arrays, which are then compared by `is`")
     sites = [trace.rebuilt[id(x)][1] for x in (a, b) if id(x) in trace.rebuilt]
-    if sites and type(a) is type(b):
+    if sites and (type(a) is type(b) or (isinstance(a, Tracer) and is_number(b))):
         trace.give_up(sites, "it chooses among objects, which are then compared by `is`")
+    if id(a) in trace.immutables or id(b) in trace.immutables:
+        return _same_immutable(a, b)
     if id(a) in trace.origins and id(b) in trace.origins:
         trace.guards.require(f"{trace.origins[id(a)][1]} is not {trace.origins[id(b)][1]}")
     return original_of(a) is original_of(b)
+
+
+class _Singleton(type):
+    """As a class pattern, this matches what is identical to its `value`."""
+
+    value: Any
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return bool(identical(instance, cls.value))
+
+
+singletons = SimpleNamespace(
+    **{f"is_{x}": _Singleton(str(x), (), {"value": x}) for x in (None, True, False)}
+)

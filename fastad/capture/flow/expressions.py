@@ -10,10 +10,19 @@ from __future__ import annotations
 
 import ast
 
-from fastad.capture.flow.liveness import CONSUMERS, SCOPES, called, own_nodes
+from fastad.capture.flow.liveness import CONSUMERS, SCOPES, called, lasting_generators, own_nodes
 from fastad.capture.flow.nodes import PREFIX, call, hook, is_thunk, load, placed, thunk
 
 _OUT, _ITEM = f"{PREFIX}out__", f"{PREFIX}item__"
+_TESTS = {ast.Is: "identical", ast.IsNot: "identical", ast.In: "contains", ast.NotIn: "contains"}
+
+
+def comparison(node: ast.Compare) -> ast.expr:
+    """Rewrite a single `is` or `in`, whose answer Python would not leave traced."""
+    if (name := _TESTS.get(type(node.ops[0]))) is None:
+        return node
+    test = hook(name, node, node.left, node.comparators[0])
+    return hook("negation", node, test) if isinstance(node.ops[0], ast.IsNot | ast.NotIn) else test
 
 
 def _can_wait(*nodes: ast.AST) -> bool:
@@ -80,10 +89,10 @@ class Expressions(ast.NodeTransformer):
 
     def _chain(self, node: ast.Compare, left: ast.expr, k: int) -> ast.expr:
         if k == len(node.ops) - 1:
-            return placed(ast.Compare(left, [node.ops[k]], [node.comparators[k]]), node)
+            return comparison(placed(ast.Compare(left, [node.ops[k]], [node.comparators[k]]), node))
         # The middle operand is evaluated once, as an argument.
         first, middle = f"{PREFIX}left{k}__", f"{PREFIX}middle{k}__"
-        test = placed(ast.Compare(load(first), [node.ops[k]], [load(middle)]), node)
+        test = comparison(placed(ast.Compare(load(first), [node.ops[k]], [load(middle)]), node))
         chain = hook("both", node, test, thunk(self._chain(node, load(middle), k + 1)))
         return call(thunk(chain, first, middle), node, left, node.comparators[k])
 
@@ -126,8 +135,8 @@ class Expressions(ast.NodeTransformer):
 
 
 def _can_loop(node: ast.ListComp | ast.GeneratorExp) -> bool:
-    """A lambda made in a comprehension sees its variable change, and ours would not let it."""
+    """A lambda or a generator made in a comprehension sees its variable change, unlike ours."""
     is_async = any(clause.is_async for clause in node.generators)
     inside = own_nodes(ast.iter_child_nodes(node))
     has_lambda = any(isinstance(x, ast.Lambda) and not is_thunk(x) for x in inside)
-    return _can_wait(node) and not is_async and not has_lambda
+    return _can_wait(node) and not (is_async or has_lambda or lasting_generators([node.elt]))

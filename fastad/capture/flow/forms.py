@@ -5,6 +5,7 @@ A form takes any of those values apart into IR values, and builds a like one fro
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -95,7 +96,10 @@ class Leaf(Form):
             tracer.storage.presence = Presence(flag, self.missing[0] is None, self.name, site)
         if not self.is_dense:
             tracer.steps = None
-        parts.storages += [tracer.storage] * (self.kind is Kind.ARRAY)
+        if self.kind is Kind.ARRAY:
+            parts.storages.append(tracer.storage)
+        else:
+            current().rebuilt[id(tracer)] = tracer, site
         return tracer
 
 
@@ -146,6 +150,7 @@ def _watch(node: Any, site: Site, reason: str) -> None:
             current().give_up([site], reason)
 
     current().watches.append(check)
+    current().watched[id(node)] = check
 
 
 def forbid_changes(node: Any, site: Site, reason: str) -> None:
@@ -153,6 +158,7 @@ def forbid_changes(node: Any, site: Site, reason: str) -> None:
     children = None if isinstance(node, Tracer) else children_of(node)
     if children is not None and not isinstance(node, tuple):
         _watch(node, site, reason)
+        current().listed[id(node)] = node
     for child in (children or {}).values():
         forbid_changes(child, site, reason)
 
@@ -182,7 +188,7 @@ class Joiner:
 
     def __init__(self, existed: Callable[[Any], bool], is_outer: Callable[[Value], bool]) -> None:
         self.existed, self.is_outer = existed, is_outer
-        self._met: set[int] = set()
+        self._met: dict[int, Tree] = {}
         self._depth = 0
         self.keeps_constants = True
 
@@ -234,19 +240,32 @@ class Joiner:
         children = [children_of(x) for x in values]
         if len(kinds) > 1 or any(x is None or list(x) != list(children[0] or ()) for x in children):
             raise Unjoinable("it holds Python objects that differ")
+        if any(map(_has_two_kinds_of_state, values)):
+            raise Unjoinable("its class extends a built-in one")
         if missing and not children[0]:
             raise Unjoinable("it is set on one path only")
         if self._depth > 32:
             raise Unjoinable("it holds a chain of objects")
-        is_new = not any(self.existed(x) or id(x) in self._met for x in values)
-        self._met.update(map(id, values))
+        is_new = not any(self.existed(x) or id(x) in current().listed for x in values)
+        tree = Tree(kinds.pop(), {}, values, is_new)
+        for twin in [self._met[id(x)] for x in values if id(x) in self._met]:
+            twin.is_new = tree.is_new = False
+        self._met.update(dict.fromkeys(map(id, values), tree))
         self._depth += 1
-        joined = {
+        tree.children = {
             key: self.join([*(x[key] for x in children if x is not None), *missing], name)
             for key in children[0] or ()
         }
         self._depth -= 1
-        return Tree(kinds.pop(), joined, values, is_new)
+        return tree
+
+
+def _has_two_kinds_of_state(x: Any) -> bool:
+    """Whether an object has both attributes and contents, of which a tree holds only one."""
+    attributes = attributes_of(x)
+    if isinstance(x, tuple | dict):
+        return bool(attributes)
+    return attributes is not None and isinstance(x, list | set | deque | float | BaseException)
 
 
 def _kind_of(number: Any) -> Kind:

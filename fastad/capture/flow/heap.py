@@ -6,7 +6,7 @@ import collections
 import functools
 import gc
 import types
-from collections.abc import ItemsView, Iterable, Iterator, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, ValuesView
 from typing import Any
 
 from fastad.capture.flow.slots import UNBOUND, Slot, contents_of
@@ -24,7 +24,11 @@ class Unjoinable(Exception):
 
 _HOLDERS = (types.CellType, list, dict, set, collections.deque)
 # These cannot change, but lead to things that can.
-_WRAPPERS = (property, staticmethod, classmethod, types.MappingProxyType, ValuesView, ItemsView)
+_WRAPPERS = (
+    *(property, staticmethod, classmethod, types.MappingProxyType),
+    *(KeysView, ValuesView, ItemsView),
+)
+_CACHE = type(functools.cache(repr))
 
 
 def _contents(holder: Any) -> Any:
@@ -38,6 +42,12 @@ def _contents(holder: Any) -> Any:
 def _identities(contents: Any) -> list[int]:
     items = [*contents, *contents.values()] if isinstance(contents, dict) else contents
     return list(map(id, items))
+
+
+def _position(slot: Slot) -> int:
+    """Where an entry is in its dict, so that new ones are listed in the order they were added."""
+    keys = list(slot.holder) if isinstance(slot.holder, dict) else []
+    return keys.index(slot.key) if slot.key in keys else 0
 
 
 def attributes_of(node: Any) -> dict[str, Any] | None:
@@ -59,11 +69,12 @@ def _is_local_class(node: Any) -> bool:
 
 def _has_slots(node: Any) -> bool:
     is_users = provenance(type(node)) is Provenance.USER and not isinstance(node, Mirror)
-    return is_users and bool(getattr(type(node), "__slots__", ()))
+    return is_users and any(vars(kind).get("__slots__") for kind in type(node).__mro__)
 
 
 def variables_of(functions: Iterable[Any]) -> dict[str, types.CellType]:
-    pairs = (zip(f.__code__.co_freevars, f.__closure__ or (), strict=True) for f in functions)
+    closures = (f for f in functions if isinstance(f, types.FunctionType))
+    pairs = (zip(f.__code__.co_freevars, f.__closure__ or (), strict=True) for f in closures)
     return {name: cell for pair in pairs for name, cell in pair}
 
 
@@ -98,8 +109,9 @@ class Heap:
             return
         if isinstance(node, _HOLDERS) or _is_local_class(node):
             self._saved.append((node, contents := _contents(node)))
-            yield from contents.values() if isinstance(contents, dict) else contents
-        elif isinstance(node, tuple):
+            yield from contents
+            yield from contents.values() if isinstance(contents, dict) else ()
+        elif isinstance(node, tuple | frozenset):
             yield from node
         elif isinstance(node, types.FunctionType):
             for name, cell in variables_of([node]).items():
@@ -112,7 +124,9 @@ class Heap:
             yield from (node.func, node.args, node.keywords)
         elif isinstance(node, _WRAPPERS):
             yield from gc.get_referents(node)
-        elif type(node).__module__ in ("collections", "functools"):
+        elif isinstance(node, _CACHE):
+            raise Unjoinable("it can reach a cached function, whose state cannot be saved")
+        elif type(node).__module__ in ("collections", "functools") or isinstance(node, Exception):
             yield getattr(node, "__dict__", None)
         elif hasattr(type(node), "_fastad_export"):
             yield from node._fastad_export()
@@ -134,7 +148,7 @@ class Heap:
         """Return what each changed slot now holds, and the lists that are no longer just slots."""
         slots: dict[Slot, Any] = {}
         lists = [log.items for log in self._outside.changed_logs()]
-        for place in self._outside.changed_places():
+        for place in sorted(self._outside.changed_places(), key=_position):
             METHODS["note_store"](place)
             slots[place] = place.get()
         for holder, before in self._saved:

@@ -38,11 +38,16 @@ def after_loop(jump: Jump, dead: Sequence[str], otherwise: Body | None = None) -
     return unless(jump, otherwise, [otherwise], dead, Way.Break)
 
 
+def _iteration(step: Thunk) -> Jump:
+    return absorbing(step() or ON, Way.Continue)
+
+
 def _unrolled(steps: Iterable[Thunk], body: Body, dead: Sequence[str], is_short: bool) -> Jump:
     """Run the iterations one by one. In a short loop, each is a branch on the ones before."""
     jump = ON
     for step in steps:
-        jump = unless(jump, lambda: absorbing(step() or ON, Way.Continue), [body], dead)  # noqa: B023
+        # The step holds the item, which the body's variables do not lead to yet.
+        jump = unless(jump, functools.partial(_iteration, step), [body, step], dead)
         jump = jump if is_short or jump.is_certain else settled(jump)
         if jump.is_certain:
             break

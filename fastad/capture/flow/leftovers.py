@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import ast
 
+from fastad.capture.flow.liveness import called
 from fastad.capture.flow.nodes import HOOKS, hook
 
 
@@ -32,7 +33,13 @@ def check_leftovers(tree: ast.AST) -> None:
             case ast.Call(ast.Attribute(ast.Name(owner))) if owner == HOOKS:
                 pass
             case ast.Call(function, [_, *_]):
+                # `zip(*items)` can transpose the list as it is.
+                for each in () if called(node) == "zip" else node.args:
+                    if isinstance(each, ast.Starred):
+                        each.value = hook("plain_items", each.value, each.value)
                 node.func = hook("callee", function, function)
+            case ast.YieldFrom():
+                node.value = hook("plain_items", node.value, node.value)
             case ast.Match():
                 node.subject = _plain(node.subject)
             case ast.For():

@@ -261,8 +261,15 @@ method("run_of")(lambda items: run_of(items) if has_runs(items) else None)
 
 def plain(x: Any) -> Any:
     """Check an object before Python itself looks into it, which needs a list's true items."""
-    if has_runs(x):
-        run_of(x).refuse()
+    if active.trace is not None:
+        active.trace.check_watch(x)
+    pending, seen = [x] if active.trace and active.trace.list_sites else [], set()
+    while pending:
+        if isinstance(node := pending.pop(), list | tuple) and id(node) not in seen:
+            if has_runs(node):
+                run_of(node).refuse()
+            seen.add(id(node))
+            pending += node
     return x
 
 
@@ -273,6 +280,9 @@ def plain_items(iterable: Any) -> Any:
     run = run_of(iterable)
     if not isinstance(run.count, int):
         run.refuse()
+    # Python would step through the list itself, and so see a change to it.
+    before = list(iterable)
+    current().watches.append(lambda: [*map(id, iterable)] == [*map(id, before)] or run.refuse())
     return [run.item(k) for k in range(run.count)]
 
 

@@ -29,6 +29,15 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
+def lasting_generators(body: Iterable[ast.AST]) -> list[ast.GeneratorExp]:
+    """The generator expressions of one scope that are not used up where they are made."""
+    nodes, consumers = list(own_nodes(body)), {*CONSUMERS, "any", "all"}
+    used_up = {
+        x.args[0] for x in nodes if isinstance(x, ast.Call) and x.args and called(x) in consumers
+    }
+    return [x for x in nodes if isinstance(x, ast.GeneratorExp) and x not in used_up]
+
+
 def assigned(nodes: Iterable[ast.AST]) -> Names:
     names: set[str | None] = set()
     for node in own_nodes(nodes):
@@ -84,20 +93,8 @@ class Liveness:
         self.after: dict[ast.stmt, Names] = {}
         self._exits: dict[ast.stmt, _Exits] = {}
         # A closure or a generator can read a variable at any time.
-        nodes = list(own_nodes(body))
-        calls = (
-            x for x in nodes if isinstance(x, ast.Call) and called(x) in {*CONSUMERS, "any", "all"}
-        )
-        used_up = {
-            argument
-            for x in calls
-            for argument in x.args[:1]
-            if isinstance(argument, ast.GeneratorExp)
-        }
-        later = (
-            x for x in nodes if isinstance(x, (*SCOPES, ast.GeneratorExp)) and x not in used_up
-        )
-        self.always = shared | _read(*later)
+        scopes = (x for x in own_nodes(body) if isinstance(x, SCOPES))
+        self.always = shared | _read(*scopes, *lasting_generators(body))
         # What is live on entry may be read before it is set.
         self.at_entry = self._block(body, self.always, _Exits(self.always))
 

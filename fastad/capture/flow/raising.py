@@ -86,6 +86,9 @@ def raised_at(error: Exception) -> Location | None:
         last = last.tb_next
     if last is None or HOOKS not in last.tb_frame.f_builtins or may_catch(error):
         return None
+    # Python itself catches these, in `getattr` and at the end of an iterator.
+    if isinstance(error, AttributeError | StopIteration):
+        return None
     code = last.tb_frame.f_code
     if dis.opname[code.co_code[last.tb_lasti]] != "RAISE_VARARGS" and not _is_unbound(error):
         return None

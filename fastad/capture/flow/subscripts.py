@@ -78,7 +78,13 @@ class _Sequence:
 
 def indexable(x: Any) -> Any:
     """What a subscript is applied to in place of `x`."""
-    return _Sequence(x) if isinstance(x, list | tuple) and active.trace is not None else x
+    if active.trace is None:
+        return x
+    active.trace.check_watch(x)
+    if not isinstance(x, list | tuple):
+        return x
+    is_ordinary = type(x).__getitem__ in (list.__getitem__, tuple.__getitem__)
+    return _Sequence(x) if is_ordinary else lists.plain(x)
 
 
 def reversible(x: Any) -> Any:
