@@ -1,6 +1,6 @@
 """Making a linear block independent of the program around it, so that it can be called later."""
 
-from fastad.autodiff.decisions import deciding, may_round_otherwise
+from fastad.autodiff.decisions import behind, beside_tapes, deciding, may_round_otherwise
 from fastad.ir import Block, Copier, Op, Span, Value, bind, building, free_values, walk
 from fastad.ir.nodes import values_in
 from fastad.ir.types import ArrayType, BufferType, whole
@@ -15,9 +15,14 @@ def close_over(block: Block) -> tuple[Block, list[Value]]:
     with the derivative, where storing them could take far more memory than the inputs do.
     """
     needed = free_values(block)
-    _, recomputed = _frontier(needed, set())
-    sums = set(filter(may_round_otherwise, deciding([*recomputed, *walk(block)])))
-    kept, recomputed = _frontier(needed, sums)
+    # A cotangent must have its result's extents, so those cannot be computed again either.
+    extents = {n for op in walk(block) for y in op.results for n in values_in(y.shape)}
+    kept, recomputed = _frontier(needed, extents)
+    redone = {y for op in recomputed for y in op.results}
+    looped = [x for y in kept if y.op and y.op.regions for x in y.op.uses]
+    exact = behind([*looped, *beside_tapes(block)], redone.__contains__)
+    sums = set(filter(may_round_otherwise, exact | deciding([*recomputed, *walk(block)])))
+    kept, recomputed = _frontier(needed, sums | extents)
     exported: dict[Value, None] = {}
     contents = {value: _contents(value) if value.is_buffer else value for value in kept}
     for array in contents.values():

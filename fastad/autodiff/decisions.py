@@ -6,10 +6,11 @@ a branch could read the tape of an arm that never ran. So such a sum is kept, an
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from fastad.ir import Op, Value
+from fastad.ir import Block, Op, Value, walk
 from fastad.ir.analysis import edges, reachable
+from fastad.primitives import memory
 from fastad.primitives.custom import STOP_GRADIENT
 from fastad.primitives.elementwise import CAST
 from fastad.primitives.indexing import CONCATENATE, TAKE
@@ -34,3 +35,26 @@ def deciding(ops: Iterable[Op]) -> set[Value]:
     """Return the floats from which these operations compute a flag or an integer."""
     pairs = [(target, source) for op in ops for source, target in edges(op) if source.is_float]
     return reachable((source for target, source in pairs if not target.is_float), pairs)
+
+
+def behind(values: Iterable[Value], is_followed: Callable[[Value], bool]) -> set[Value]:
+    """Return the floats among the values, and those that they were computed from."""
+    found: set[Value] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value.is_float and value not in found and is_followed(value):
+            found.add(value)
+            pending += value.op.uses if value.op else ()
+    return found
+
+
+def beside_tapes(linear: Block) -> list[Value]:
+    """Return what is read by the loops and branches that also read a tape."""
+    written = {op.operands[0] for op in walk(linear) if op.primitive is memory.WRITE}
+    taping = (
+        op
+        for op in linear.ops
+        if op.regions and any(x.is_buffer and x not in written for x in op.uses)
+    )
+    return [x for op in taping for x in op.uses]

@@ -21,7 +21,7 @@ from fastad.ir import Block, Copier, Op, Value, bind, building, constant, walk
 from fastad.ir.analysis import written_buffers
 from fastad.ir.types import is_static, static
 from fastad.primitives import control, memory
-from fastad.primitives.custom import CUSTOM
+from fastad.primitives.custom import CUSTOM, STOP_GRADIENT
 from fastad.primitives.effects import CALLBACK
 from fastad.primitives.elementwise import cast, scale
 from fastad.primitives.indexing import TAKE
@@ -113,7 +113,8 @@ class Preaccumulating(Forward):
                 names = {total: own, **dict(zip(sources, block.inputs, strict=True))}
                 reader = _Reader(ChainMap(names, self.values))  # type: ignore[arg-type]
                 following = reader.inline(op.params["body"], [index, *carries])
-                block.outputs = [memory.read(own), *following]
+                # The carries need no tangents, and nor do the outer buffers that feed them.
+                block.outputs = [memory.read(own), *(bind(STOP_GRADIENT, x) for x in following)]
             enclosing = Enclosing(own, dict(zip(block.inputs, gradients, strict=True)))
             tangents = [Value(array.type) for array in arrays]
             (term, *following), linear = self.linearize(block, arrays, tangents, enclosing)

@@ -13,9 +13,15 @@ import math
 from dataclasses import dataclass, field
 
 from fastad.autodiff.cut import cheapest_cut
-from fastad.autodiff.decisions import REARRANGING, deciding, may_round_otherwise
+from fastad.autodiff.decisions import (
+    REARRANGING,
+    behind,
+    beside_tapes,
+    deciding,
+    may_round_otherwise,
+)
 from fastad.ir import INDEX, Block, Copier, Extent, Op, Span, Value, at, building, free_values, walk
-from fastad.ir.analysis import live_block_ops
+from fastad.ir.analysis import live_block_ops, reachable
 from fastad.ir.nodes import values_in
 from fastad.ir.types import is_static, static, whole
 from fastad.primitives import elementwise, extents, memory
@@ -146,6 +152,23 @@ class _Closer:
         if sums := set(filter(may_round_otherwise, needs)):
             self.keep_decisions(sums, costs, needs)
         self.kept = cheapest_cut(costs, needs, wanted)
+        # A sum must also agree with what was taped from it, or `sqrt(max(y) - y)` may be NaN.
+        inner = beside_tapes(self.frame.linear) if sums else []
+        while sums and (clashing := self.redone_behind_tapes(sums, needs, wanted, inner)):
+            for value in clashing:
+                del needs[value]
+            self.kept = cheapest_cut(costs, needs, wanted)
+
+    def redone_behind_tapes(
+        self,
+        sums: set[Value],
+        needs: dict[Value, list[Value]],
+        wanted: list[Value],
+        inner: list[Value],
+    ) -> set[Value]:
+        steps = [(x, y) for x in needs if x not in self.kept for y in needs[x]]
+        redone = sums.intersection(reachable(wanted, steps), needs) - self.kept
+        return redone & behind([*self.kept, *inner], self.is_ours) if redone else redone
 
     def keep_decisions(
         self, sums: set[Value], costs: dict[Value, int], needs: dict[Value, list[Value]]

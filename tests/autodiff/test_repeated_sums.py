@@ -50,7 +50,22 @@ def in_an_outer_loop(p, X):
     return s
 
 
+def below_a_looped_maximum(p, X):
+    y, top = p * X[0].sum(), 0.0
+    for item in y:
+        top = max(top, item)
+    return ((top - y) ** 1.5).sum()
+
+
+def below_each_maximum(p, X):
+    s = 0.0
+    for t in range(12):
+        s = np.sin(s) + below_a_looped_maximum(p, X[t][None]) / 99
+    return s
+
+
 CASES = [by_sum, by_product, by_mask, in_a_branch, before_a_loop, in_an_outer_loop]
+CASES += [below_a_looped_maximum, below_each_maximum]
 ROUTES = {
     "grad": lambda f, p, X: fastad.grad(f)(p, X),
     "vjp": lambda f, p, X: fastad.vjp(lambda p: f(p, X), p)[1](1.0)[0],
