@@ -13,8 +13,8 @@ from fastad.capture import trees
 from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer
 from fastad.errors import unsupported
-from fastad.ir import Extent, Value, walk
-from fastad.ir.analysis import reachable
+from fastad.ir import Block, Extent, Value, walk
+from fastad.ir.analysis import live_ops, reachable
 from fastad.library.operands import as_array, as_axis, same_extent, shape_text
 from fastad.library.subtrace import Subtrace, subtrace
 from fastad.library.views import transpose
@@ -101,6 +101,12 @@ def _vmap(in_axes: Any, out_axes: Any, f: Callable[..., Any], /, *args: Any, **k
             outputs[position] = move_axis(y, 0, as_axis(axis, y.ndim))
         elif _varies(traced, traced.block.outputs[position]):
             raise ValueError("out_axes is None for a result that differs between elements")
+        elif same_extent(size, 0):
+            # No element holds the result, so one is made for it.
+            blanks = [Batched(full((1, *x.shape[1:]), 0, x.dtype)) for x in batches]
+            wanted = [traced.block.outputs[position]]
+            part = Block(traced.block.inputs, live_ops(traced.block.ops, wanted, False), wanted)
+            outputs[position] = _first_element(autodiff.batch(part, 1, blanks)[0])
         else:
             outputs[position] = _first_element(y)
     return traced.finish(outputs)[0]

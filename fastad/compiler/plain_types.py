@@ -61,6 +61,8 @@ def _literal(value: Value, depth: int = 6) -> Any:
         return None if known is None or known.ndim else complex(known)
     if op.primitive not in (BROADCAST, RESHAPE, each.CAST, each.subtract):
         return None
+    if op.primitive is each.CAST and not value.is_float:
+        return None
     first, *rest = (_literal(operand, depth - 1) for operand in op.operands)
     return None if first is None or None in rest else first - sum(rest)
 

@@ -128,7 +128,7 @@ def _folded(op: Op) -> np.ndarray | None:
             return None
     try:
         interpreter.execute(op)
-    except IndexError:
+    except (IndexError, ValueError):
         return None  # The error belongs to the run, and only if the run gets here.
     return np.array(interpreter[result], order="C")
 

@@ -338,3 +338,13 @@ def test_integer_results_have_a_float_jacobian_of_zeros():
 def test_size_among_the_differentiated_arguments_is_explained():
     with pytest.raises(TypeError, match="A Python int is differentiated as a float"):
         fastad.grad(lambda p: np.ones(p["n"]).sum() * p["k"])({"n": 2, "k": 1.0})
+
+
+def test_vjp_of_a_slice_whose_length_depends_on_the_data():
+    _, back = fastad.vjp(lambda x: x[x > 0][1:], np.array([1.0, -2.0, 3.0, 4.0]))
+    assert_same(back(V), (np.array([0, 0, *V]),))
+
+
+def test_an_empty_vmap_still_gives_a_result_that_is_not_mapped():
+    mapped = fastad.vmap(lambda a, b: (a, 2 * b), (0, None), (0, None))
+    assert_same(mapped(np.zeros(0), X), (np.zeros(0), 2 * X))

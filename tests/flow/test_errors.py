@@ -175,3 +175,12 @@ def test_an_error_after_a_long_loop(little_interpreting):
 
     with pytest.raises(ValueError, match="broadcast"):
         fastad.jit(f)(0.5)
+
+
+def test_a_constant_error_waits_for_its_branch():
+    def f(x):
+        return x * 2 ** (np.zeros_like(x, int)[0] - 1) if x[0] < 0 else x
+
+    assert_same(fastad.jit(f)(GOOD), GOOD)
+    with pytest.raises(ValueError, match="negative"):
+        fastad.jit(f)(BAD)

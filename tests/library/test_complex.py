@@ -314,3 +314,10 @@ def test_a_bad_transform_raises_as_in_numpy():
     for f, error in [(np.fft.rfft, TypeError), (lambda z: np.fft.fft(z, 0), ValueError)]:
         with pytest.raises(error):
             fastad.jit(lambda z: f(z))(V)  # noqa: B023
+
+
+def test_a_constant_exponent_is_cast_before_it_is_multiplied_out():
+    def f(z):
+        return z ** np.full_like(z.real, 2.0).astype(bool)
+
+    assert_close(fastad.jit(f)(Z), Z)
