@@ -254,3 +254,20 @@ def test_a_bad_number_of_threads(n, error):
     with pytest.raises(error):
         fastad.set_num_threads(n)
     assert fastad.get_num_threads() == before
+
+
+def test_neighbouring_chunks_that_take_turns_raise_the_first_error():
+    @fastad.jit
+    def spread(x, ids, w):
+        out = np.zeros(len(x) + 1)
+        for i in range(len(x)):
+            share = np.sin(w[ids[i]] * x[i])
+            out[i] += share
+            out[i + 1] += share
+        return out
+
+    for first in range(1000, 200_000, 17_001):
+        ids = np.arange(len(DATA))
+        ids[:first] = 0
+        with pytest.raises(IndexError, match=f"index {first} "):
+            spread(DATA, ids, np.ones(4))

@@ -34,7 +34,7 @@ class Fence:
     """Hands out memory, and stands in for the launcher and for the kernels' allocator."""
 
     def __init__(self):
-        self.at_end, self.blocks = False, {}
+        self.at_end, self.blocks, self.calling = False, {}, ctypes.CFUNCTYPE
         self.grow = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(self._grow)
         self.release = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self._release)
 
@@ -73,7 +73,7 @@ class Fence:
             outputs = [self.empty(result.shape, result.dtype) for result in results]
             given = [self.copy(np.asarray(x)) for x in (table, *arrays, *constants)]
             row = self.copy(np.array([x.ctypes.data for x in given + outputs]))
-            status = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(kernel)(row.ctypes.data)
+            status = self.calling(ctypes.c_int32, ctypes.c_void_p)(kernel)(row.ctypes.data)
             assert status == 0 and not self.blocks
             for fenced, original in zip(given, (table, *arrays, *constants), strict=True):
                 assert fenced.tobytes() == np.asarray(original).tobytes()
@@ -97,14 +97,12 @@ def place_apart(self):
 @pytest.fixture
 def fence(monkeypatch):
     fence, address = Fence(), support.address
-    ours = {"workspace_grow": fence.grow, "workspace_release": fence.release}
-    monkeypatch.setattr(
-        support,
-        "address",
-        lambda name: (
-            ctypes.cast(ours[name], ctypes.c_void_p).value if name in ours else address(name)
-        ),
-    )
+
+    def fenced_address(name):
+        ours = {"workspace_grow": fence.grow, "workspace_release": fence.release}
+        return ctypes.cast(ours[name], ctypes.c_void_p).value if name in ours else address(name)
+
+    monkeypatch.setattr(support, "address", fenced_address)
     monkeypatch.setattr(launcher, "launcher", fence.launcher)
     monkeypatch.setattr(frame.Frame, "_place_in_arena", place_apart)
     monkeypatch.setattr(storage, "LARGEST_ON_STACK", -1)
@@ -303,6 +301,8 @@ def test_fusion_keeps_a_read_behind_the_check_of_its_length(fence):
     def f(x, mask, w):
         return (w * w).sum(), w * np.cumsum(x[mask])
 
+    # The kernel leaves an exception set, so it may call no Python, and ctypes must look for one.
+    fence.release, fence.calling = ctypes.CDLL(None).labs, ctypes.PYFUNCTYPE
     x, w = np.ones(5000), np.ones(5000)
     traced, _ = dispatch.trace_call(dispatch.Family(), f, (x, x > 0, w), {}, {})
     run = pipeline.compile_program(traced.program)
@@ -310,3 +310,10 @@ def test_fusion_keeps_a_read_behind_the_check_of_its_length(fence):
     # One element is valid too, by broadcasting, but it needs another trace.
     with pytest.raises(PathChanged):
         run(x, np.arange(5000) == 0, w)
+
+
+def test_a_caller_that_holds_the_gil_lends_it_to_workers(fence, threads):
+    """Numba code is such a caller. Here, the workers need the GIL for their memory."""
+    threads(3)
+    fence.calling = ctypes.PYFUNCTYPE
+    assert check_case(fence, pairs, 259)

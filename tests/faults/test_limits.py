@@ -156,7 +156,9 @@ def attempt():
         print("refused")
 
 threading.stack_size(2_000_000 // 4096 * 4096)
-threading.Thread(target=attempt).start()
+thread = threading.Thread(target=attempt)
+thread.start()
+thread.join()
 """
 
 

@@ -56,3 +56,13 @@ def test_reshape_of_a_run_time_size_does_not_see_a_later_write():
 
     X, mask = np.arange(15.0).reshape(5, 3), np.array([1, 0, 1, 1, 0], bool)
     assert_same(fastad.jit(f)(X, mask), f(X, mask))
+
+
+def test_nor_into_the_estimate_of_an_empty_loop():
+    def settle(z):
+        while z > 0.1:
+            z = z * z / (1 + z)
+        return z
+
+    gradient = fastad.grad(lambda x: np.sum(fastad.vmap(settle)(x[x > 0]) ** 2))
+    assert_same(gradient(-np.ones(50_000)), np.zeros(50_000))

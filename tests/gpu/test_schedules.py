@@ -316,3 +316,7 @@ class TestPlantedFaults:
         monkeypatch.setattr("fastad_kernels.cuda.grid.turns", whole_blocks)
         with pytest.raises(AssertionError, match="Not equal"):
             check(HostDevice(), lambda x: 2 * x, normal(1301))
+
+
+def test_a_result_with_no_columns_still_has_its_rows(device):
+    check(device, lambda x: x[x[:, 0] > 0][:, :0], normal(300, 3))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from llvmlite import ir
 
+from fastad_kernels.arithmetic import minimum
 from fastad_kernels.cpu import pool
 from fastad_kernels.cpu.assembly import WORD
 from fastad_kernels.cpu.chunks import MOST_CHUNKS, Chunks, byte_count
@@ -173,10 +174,13 @@ class Handover:
         context = frame.local(ir.ArrayType(WORD, len(words) + len(lent)))
         for position, word in enumerate([*words, *lent.values()]):
             builder.store(word, frame.cell(context, position))
+        failed = emitter.literal(pool.ALL_DONE)
         for phase in range(chunks.phases):
             builder.store(WORD(phase), frame.cell(context, _PHASE))
             share = (count + (chunks.phases - 1 - phase)) >> (chunks.phases - 1)
-            self._run(inner, context, share, messages)
+            # The odd chunks that come before a failed even one may hold an earlier error.
+            failed = minimum(failed, self._run(inner, context, minimum(share, failed)))
+        self._raise(failed.value, messages)
 
         with builder.if_then((count > 1).value), emitter.scope():
             for (array, combine), offset in zip(chunks.totals.items(), offsets, strict=False):
@@ -188,15 +192,17 @@ class Handover:
             if array in self.changed:
                 frame.put_back(array, lent[array], frame.base(array))
 
-    def _run(
-        self, inner: ir.Function, context: ir.Value, count: Vector, messages: ir.Value
-    ) -> None:
-        frame, builder = self.frame, self.builder
+    def _run(self, inner: ir.Function, context: ir.Value, count: Vector) -> Vector:
+        frame = self.frame
         budget = frame.local(WORD)
         frame.copy(frame.budget, budget)
         arguments = [frame.word("pool", WORD), inner, frame.function.args[0], context]
         failed = frame.call("pool_run", WORD, *arguments, count.value, budget)
         frame.copy(budget, frame.budget)
+        return Vector(self.builder, failed, INDEX, 1)
+
+    def _raise(self, failed: ir.Value, messages: ir.Value) -> None:
+        frame, builder = self.frame, self.builder
         with builder.if_then(builder.icmp_signed("!=", failed, WORD(pool.ALL_DONE)), likely=False):
             with builder.if_then(builder.icmp_signed("==", failed, WORD(pool.SIGNALLED))):
                 frame.leave()

@@ -84,7 +84,8 @@ def _work(body: Sequence[Statement], typical: Substitution, changed: set[Array])
         trips: Expr = constant(UNKNOWN_TRIPS if isinstance(statement, While | For) else 1, _FLOAT)
         if isinstance(statement, For):
             extent = typical(statement.variable.extent)
-            is_known = changed.isdisjoint(extent.arrays)
+            # An element of an array is not there if the loop is empty, or takes another branch.
+            is_known = not any(x in changed or x.shape for x in extent.arrays)
             trips = cast(extent, _FLOAT) if is_known else trips
             typical.done[statement.variable] = _half(extent if is_known else affine(UNKNOWN_TRIPS))
         once = _work([each for inner in statement.bodies for each in inner], typical, changed)

@@ -212,6 +212,10 @@ def _wait(code: Code, pool: Vector, thread: Vector, count: Vector) -> None:
                 code.call("PyThread_acquire_lock_timed", lock, _NAP_MICROSECONDS, 0)
             with code.when(turn % _NAPS_BETWEEN_POLLS == 0):
                 code.call("pool_poll", thread, 0)
+                # Numba code may hold the GIL, which a worker needs to ask whether there is memory.
+                held = code.call("PyGILState_Ensure", result=np.int32)
+                code.call("PyEval_RestoreThread", code.call("PyEval_SaveThread"))
+                code.call("PyGILState_Release", held)
 
 
 def _write_run(module: ir.Module) -> None:

@@ -136,7 +136,8 @@ class Grid:
         repeated = [each for each in opening if written([each]) and written([each]) <= privates]
         once = [each for each in opening if each not in repeated]
         is_apart = privates.isdisjoint([*outputs, *(use.array for use in uses(once))])
-        if not is_apart or written(once) & {use.array for use in uses(repeated)}:
+        # Every tile prepares for itself, perhaps after another has done its columns.
+        if not is_apart or (written(once) | outputs) & {use.array for use in uses(repeated)}:
             return None
         for array in outputs | written(once):
             modes = {use.mode for use in dealing.users[array].get(inner, ())}

@@ -39,6 +39,7 @@ from fastad_kernels.language import (
     nest,
     uses,
     walk,
+    written,
 )
 from fastad_kernels.storage import use_counts
 
@@ -64,6 +65,11 @@ class Planner:
 
     def __init__(self, kernel: Kernel) -> None:
         self.given = [*kernel.inputs, *kernel.constants, *(array for array, _ in kernel.outputs)]
+        # Nothing is stored in a result with no elements, but the host must still learn its shape.
+        touched = written(kernel.body)
+        kernel.body += [
+            Declare(x) for x, shape in kernel.outputs if shape is None and x not in touched
+        ]
         self.everywhere = use_counts(kernel.body, self.given)
         self.computed: dict[Expr, Array] = {}
         self.is_heavy = functools.cache(self._is_heavy)
@@ -184,7 +190,9 @@ class Planner:
         everywhere = use_counts(body, [*self.given, *self.computed.values()])
         for launch in self.serial:
             inside = use_counts(launch.body, ())
-            launch.privates = {x for x, count in inside.items() if count == everywhere[x]}
+            own = {x for x, count in inside.items() if count == everywhere[x]}
+            # A tape begins where its length is set to zero, and may outlast many such launches.
+            launch.privates = {x for x in own if not x.growable or x.shape[0].arrays <= own}
             launch.spill(
                 x
                 for x in inside
