@@ -46,8 +46,21 @@ def is_python_number(x: Any) -> bool:
     return python_type(x) in (bool, int, float)
 
 
-def _fits(condition: Value) -> None:
-    check(condition, OverflowError, "a Python int needs more than 64 bits; use a float")
+def _fits(condition: Value, may_soar: bool = False) -> None:
+    """A loop in which an int soars, as a factorial does, is unrolled so that Python holds it."""
+    trace = current()
+    if may_soar and (loops := trace.loops_behind(condition)):
+        # The branches too, since an int that one of them chooses is traced.
+        sites = trace.sites[trace.sites.index(loops[0]) :]
+        trace.assume(condition, "a Python int in it needs more than 64 bits", sites)
+    else:
+        check(condition, OverflowError, "a Python int needs more than 64 bits; use a float")
+
+
+def _may_soar(name: str, *operands: Value) -> bool:
+    """Counters and index arithmetic do not, and a guess would keep their loops from widening."""
+    unbounded = [bounds(x) == ANY and bool(current().loops_behind(x)) for x in operands]
+    return any(unbounded) if name == "mul" else all(unbounded)
 
 
 def _untied(whole: Any, rounded: Value, other: Value) -> tuple[Value, Value]:
@@ -81,7 +94,7 @@ def _shifted(name: str, x: Any, y: Any) -> Tracer:
     if name == "rshift":
         return Tracer(RULES[np.right_shift](a, b), Kind.PYTHON_SCALAR)
     shifted = RULES[np.left_shift](a, b)
-    _fits(ew.equal(RULES[np.right_shift](shifted, b), a))
+    _fits(ew.equal(RULES[np.right_shift](shifted, b), a), may_soar=True)
     return Tracer(shifted, Kind.PYTHON_SCALAR)
 
 
@@ -105,13 +118,14 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
         if name in _OVERFLOWS:
             reach = exact_bounds(ufunc.__name__, bounds(a), bounds(b))
             if not (reach and reach.within(*ANY)):
-                _fits(ew.invert(_OVERFLOWS[name](a, b)))
+                _fits(ew.invert(_OVERFLOWS[name](a, b)), _may_soar(name, a, b))
         elif name in ("floordiv", "mod") and bounds(b).low <= 0:
             check(ew.not_equal(b, 0), ZeroDivisionError, "integer division or modulo by zero")
             if name == "floordiv":
                 _fits(ew.bitwise_or(ew.not_equal(a, -(2**63)), ew.not_equal(b, -1)))
         elif name == "pow":
-            _fits(ew.less(ew.absolute(ew.power(ew.cast(a, FLOAT), ew.cast(b, FLOAT))), 2.0**63))
+            size = ew.absolute(ew.power(ew.cast(a, FLOAT), ew.cast(b, FLOAT)))
+            _fits(ew.less(size, 2.0**63), may_soar=_changes_in_a_loop(y) or _may_soar("mul", a))
     return Tracer(RULES[ufunc](a, b), Kind.PYTHON_SCALAR)
 
 
