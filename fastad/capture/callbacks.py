@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastad.capture import forms
+from fastad.capture import copies, forms
 from fastad.capture.draws import rehearsed
 from fastad.capture.handlers import may_be_handled, may_catch
 from fastad.capture.provenance import may_reach_user
@@ -26,6 +27,9 @@ _REPORTS = re.compile(r"(warnings\.)?warn|logging\.(\w+\.)?(debug|info|warning|e
 
 def _template(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Template:
     trace, template = current(), Template((function, tuple(args), kwargs), exact=True)
+    # An assignment may be the one that brings an object up to date, as in `items[0] += 1`.
+    if function is not operator.setitem and function is not setattr:
+        copies.require_current(template.slots)
     given = [*(trace.objects[slot] for slot in template.slots), *template.rebuilt]
     if any(map(may_reach_user, given)):
         trace.pending.note_reader(user_location())
@@ -130,6 +134,12 @@ def call_back(
     tokens = zip(callback.slots, values[first_change - len(objects) :], strict=False)
     mirrored = forms.mirror(callback.form[0], iter(values), tokens)
     _note_aliases(mirrored, outcome.result, template, outcome.arrays)
+    if slots := [*template.slots, *callback.slots]:
+        for pair in [
+            (mirrored, outcome.result),
+            *zip(template.tracers, outcome.arrays, strict=False),
+        ]:
+            copies.watch(*pair, slots)
     return mirrored
 
 

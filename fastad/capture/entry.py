@@ -14,7 +14,7 @@ import numpy as np
 
 import fastad.capture.dispatch
 import fastad.capture.introspection  # noqa: F401  (both fill the table's own entries)
-from fastad.capture import devices, guards, inputs, limits, stores, trees
+from fastad.capture import copies, devices, guards, inputs, limits, stores, trees
 from fastad.capture.callbacks import run_delayed_callbacks
 from fastad.capture.lifting import lift, lift_items
 from fastad.capture.recovery import with_room_to_recurse
@@ -127,6 +127,7 @@ def _capture(trace: Trace, function: Any, args: tuple, kwargs: dict, journal: Jo
         stores.hand_over()
         for check in trace.watches:
             check()
+        copies.require_current([*trace.fetched_slots, *template.slots])
         stores.close(trace)
         for check in trace.final_checks:
             check()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -128,6 +128,10 @@ class Trace:
         self.rebuilt: dict[int, tuple[Any, Site]] = {}
         # By their ids, the objects that a list holds as rows of arrays, and so may not change.
         self.listed: dict[int, Any] = {}
+        # The real arrays that each storage is a copy of, with the slots that may hold each one.
+        self.held_copies: dict[Storage, list[tuple[np.ndarray, Sequence[int]]]] = {}
+        # Those that are held, and whose storage has since been written to, with the line.
+        self.outdated_copies: list[tuple[np.ndarray, Location]] = []
         # The regions with random draws that tracing has not made.
         self.drawing: set[Site] = set()
         self.bounds: dict[Value, Bounds] = {}

@@ -1,5 +1,6 @@
 """What is not traced happens on each call, once, in order, and on real values."""
 
+import collections
 import contextlib
 import dataclasses
 import datetime
@@ -293,3 +294,56 @@ def test_result_whose_shape_differs_between_mapped_elements_is_refused():
         fastad.vmap(lambda row: np.unique(row).sum())(
             X.reshape(2, 2)[:, [1, 1]] + np.eye(2) * [1, 0]
         )
+
+
+def holding(*items):
+    holder = np.empty(len(items), object)
+    for k, item in enumerate(items):
+        holder[k] = item
+    return holder
+
+
+def test_a_write_to_what_an_untraced_object_gave_is_not_lost():
+    def f(x):
+        holder = holding(2 * x)
+        holder[0][0] = 5.0
+        return holder[0].sum()
+
+    with refused("an untraced object also holds", "holder[0][0] = 5.0"):
+        fastad.jit(f)(X)
+
+
+def test_nor_a_write_to_what_it_was_given():
+    recent = collections.deque(maxlen=3)
+
+    def f(x):
+        recent.append(y := 2 * x)
+        y += 1
+        return y
+
+    with refused("an untraced object also holds", "y += 1"):
+        fastad.jit(f)(X)
+
+
+def test_nor_a_change_to_a_dict_in_it():
+    def f(x):
+        holder = holding({"count": 0})
+        for item in x:
+            holder[0]["count"] += item > 1
+        return holder[0]["count"]
+
+    with refused("an untraced object also holds", 'holder[0]["count"] +='):
+        fastad.jit(f)(X)
+
+
+def test_a_write_that_reaches_the_object_or_does_not_concern_it_is_made():
+    def f(x):
+        holder = holding(2 * x, y := 3 * x)
+        for _ in range(12):
+            holder[0] += x
+        fresh = np.stack(holder)
+        fresh[0] *= 2
+        y += 1
+        return fresh + y
+
+    assert_same(fastad.jit(f)(X), f(X))
