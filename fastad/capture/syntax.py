@@ -1,5 +1,7 @@
 """What rewritten source calls."""
 
+import builtins
+import math
 from typing import Any
 
 from fastad.capture.flow.conditions import contains, identical, negation, singletons, truth
@@ -11,6 +13,7 @@ from fastad.capture.flow.raising import bound, result_of
 from fastad.capture.flow.subscripts import callee, indexable, reversible
 from fastad.capture.flow.variables import bind
 from fastad.capture.handlers import catching, entering, refuse_inside_try
+from fastad.capture.mirrors import original_of
 from fastad.capture.opaque import Opaque
 from fastad.capture.table import METHODS
 from fastad.capture.templates import text_token
@@ -36,6 +39,7 @@ __all__ = [
     "identical",
     "in_turn",
     "indexable",
+    "is_standard",
     "jumping",
     "negation",
     "only_if",
@@ -55,6 +59,11 @@ __all__ = [
 
 # The user's module may bind this name to something else.
 assertion_error = AssertionError
+
+
+def is_standard(function: Any, name: str) -> bool:
+    """Whether a function is the one that Python or `math` has under this name."""
+    return original_of(function) is (getattr(builtins, name, None) or getattr(math, name))
 
 
 def percent(template: str, values: Any) -> str:

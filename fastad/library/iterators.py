@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastad.capture.flow.ranges import as_extent, number, term
 from fastad.capture.flow.rows import Rows, Steps, has_rows, rows_of
 from fastad.capture.integers import bounds, narrow
 from fastad.capture.table import replaces
+from fastad.capture.trace import current
 from fastad.capture.tracer import Tracer, length
 from fastad.ir import Extent, Value
 from fastad.library.conversion import asarray
@@ -82,19 +84,40 @@ def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
 def traced_reversed(sequence: Any) -> Any:
     if isinstance(sequence, Steps) or not has_rows(sequence):
         return reversed(sequence)
+    if isinstance(sequence, list):
+        return _reversed_list(sequence)
+    return Steps(lambda: reversed(plain_items(sequence)), lambda: _backwards(rows_of(sequence)))
+
+
+def _reversed_list(items: list[Any]) -> Steps:
+    """Python starts from the end that the list has now, even if it grows before the first step."""
+    before, native, watcher = list(items), reversed(items), Rows(0, number, (items,))
+    state = watcher.state()
+
+    def has_runs() -> bool:
+        found = lists.has_runs(before) or lists.has_runs(items)
+        if found and watcher.state() != state:
+            current().give_up(current().list_sites, "a list changes after it is given to reversed")
+        return found
 
     def rows() -> Rows:
-        inner = rows_of(sequence)
+        if has_runs() or watcher.state() == state:
+            return _backwards(rows_of(items))
+        if len(items) < len(before):
+            return watcher
+        return _backwards(replace(rows_of(items[: len(before)]), sources=(items,)))
 
-        def at(k: Extent) -> Any:
-            place = extents.plus(extents.plus(inner.count, -1), extents.times(k, -1))
-            if isinstance(k, Value):
-                narrow(place, 0, bounds(inner.count).high - 1)
-            return inner.at(place)
+    return Steps(lambda: reversed(plain_items(items)) if has_runs() else native, rows)
 
-        return Rows(inner.count, at, inner.sources)
 
-    return Steps(lambda: reversed(plain_items(sequence)), rows)
+def _backwards(inner: Rows) -> Rows:
+    def at(k: Extent) -> Any:
+        place = extents.plus(extents.plus(inner.count, -1), extents.times(k, -1))
+        if isinstance(k, Value):
+            narrow(place, 0, bounds(inner.count).high - 1)
+        return inner.at(place)
+
+    return Rows(inner.count, at, inner.sources)
 
 
 @replaces(itertools.product)

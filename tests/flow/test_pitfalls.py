@@ -26,6 +26,40 @@ def positives(x):
 
 
 @pitfall
+def own_functions_named_as_builtins(x):
+    def any(items):
+        return len(list(items))
+
+    def sum(items):
+        return next(items)
+
+    return any(item > 0 for item in x) + sum(2 * item for item in x)
+
+
+@pitfall
+def filled_list_that_grows_after_reversed(x):
+    items = [2 * item for item in x]
+    backwards, total = reversed(items), 0.0
+    items.append(7.0)
+    for item in backwards:
+        total = total / 2 + item
+    return total
+
+
+@pitfall
+def plain_list_that_grows_or_shrinks_after_reversed(x):
+    grown, shrunk, total = list(x), list(x), 0.0
+    first, second, third = reversed(grown), reversed(shrunk), reversed(grown)
+    grown.append(7.0)
+    shrunk.pop()
+    for item in first:
+        total = total / 2 + item
+    for item in second:
+        total += item
+    return total + next(third)
+
+
+@pitfall
 def arrays_compared_by_identity(x):
     a, b = x.copy(), -x
     chosen = a if x[0] > 0 else b

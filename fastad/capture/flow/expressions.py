@@ -9,6 +9,7 @@ a < x < b                ->   both(a < x, lambda: x < b)
 from __future__ import annotations
 
 import ast
+import copy
 
 from fastad.capture.flow.liveness import CONSUMERS, SCOPES, called, lasting_generators, own_nodes
 from fastad.capture.flow.nodes import PREFIX, call, hook, is_thunk, load, placed, thunk
@@ -27,6 +28,12 @@ def comparison(node: ast.Compare) -> ast.expr:
 
 def _can_wait(*nodes: ast.AST) -> bool:
     return not any(isinstance(x, ast.NamedExpr) for node in nodes for x in ast.walk(node))
+
+
+def _is_dotted_name(node: ast.expr) -> bool:
+    return (
+        _is_dotted_name(node.value) if isinstance(node, ast.Attribute) else type(node) is ast.Name
+    )
 
 
 class Expressions(ast.NodeTransformer):
@@ -100,12 +107,22 @@ class Expressions(ast.NodeTransformer):
         name = called(node)
         if isinstance(node.func, ast.Name) and name == "super" and not node.args and self.receiver:
             node.args = [load("__class__"), load(self.receiver)]
-        if node.args and isinstance(first := node.args[0], ast.GeneratorExp) and _can_loop(first):
-            if name in CONSUMERS:
-                node.args[0] = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
-            elif name in ("any", "all") and isinstance(node.func, ast.Name):
-                node.args[0] = self._search(first, name == "any")
-        return self.generic_visit(node)
+        first = node.args[0] if node.args else None
+        is_consumed = name in (*CONSUMERS, "any", "all") and _is_dotted_name(node.func)
+        if not (is_consumed and isinstance(first, ast.GeneratorExp) and _can_loop(first)):
+            return self.generic_visit(node)
+        spare = copy.deepcopy(first)
+        if name in CONSUMERS:
+            loop = self.expression(
+                ast.copy_location(ast.ListComp(spare.elt, spare.generators), first)
+            )
+        else:
+            loop = self._search(spare, name == "any")
+        self.generic_visit(node)
+        # The name may be that of another function, which must get the generator itself.
+        is_usual = hook("is_standard", first, copy.deepcopy(node.func), ast.Constant(name))
+        node.args[0] = ast.copy_location(ast.IfExp(is_usual, loop, node.args[0]), first)
+        return node
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
         if not _can_loop(node):
