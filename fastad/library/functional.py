@@ -83,7 +83,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
         masks = list(map(as_array, condlist))
     masks = [Tracer(cast(mask.value, BOOL)) for mask in masks]
     if len(funclist) == len(masks) + 1:
-        masks.append(~np.any(as_array(masks), axis=0))
+        masks.append(as_array(~np.any(as_array(masks), axis=0)))
     elif len(funclist) != len(masks):
         n = len(masks)
         raise ValueError(f"with {n} condition(s), either {n} or {n + 1} functions are expected")

@@ -77,7 +77,7 @@ class LoopAliases:
         for witness in lists:
             kept = [x for x in witness.doubts if x.scope.is_open or x in self.heads]
             is_shared |= any(storage.written_at > since for storage in kept)
-            is_shared |= bool(written) and not witness.doubts.keys().isdisjoint(self.finals)
+            is_shared |= bool(written) and any(x in witness.doubts for x in self.finals)
         if is_shared:
             raise Unjoinable("it writes to an array that has another name")
 

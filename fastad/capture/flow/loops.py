@@ -220,7 +220,7 @@ class Loop(Region):
         aliases.update_originals(built.storages, written, swaps, self.count, self.site)
         aliases.link(built.storages, self.site)
         for run in trace.open_lists:
-            if not run.witness.doubts.keys().isdisjoint([*finals.storages, *self.heads.storages]):
+            if any(x in run.witness.doubts for x in [*finals.storages, *self.heads.storages]):
                 run.note_items(built.storages)
         for slot, value in values.items():
             if isinstance(slot, Slot):

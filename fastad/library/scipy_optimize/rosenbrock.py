@@ -11,7 +11,7 @@ from fastad.library.operands import as_array
 
 
 @replaces(scipy.optimize.rosen)
-def rosen(x: Any) -> Tracer:
+def rosen(x: Any) -> Any:
     x = as_array(x)
     return np.sum(100.0 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2, axis=0)
 

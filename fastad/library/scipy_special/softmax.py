@@ -19,7 +19,7 @@ from fastad.library.operands import (
 from fastad.primitives.elementwise import scale
 
 
-def _finite_shift(largest: Tracer) -> Any:
+def _finite_shift(largest: Any) -> Any:
     """Any shift gives the same function, so it needs no derivative."""
     return np.where(np.isfinite(largest), held_constant(largest), 0)
 
@@ -82,7 +82,8 @@ def _as_floats(x: Any) -> Tracer | None:
 def softmax(x: Any, axis: Any = None) -> Any:
     if (array := _as_floats(x)) is None:
         return NotImplemented
-    terms = np.exp(array - held_constant(np.max(array, axis, keepdims=True)))
+    largest: Any = np.max(array, axis, keepdims=True)
+    terms = np.exp(array - held_constant(largest))
     return terms / np.sum(terms, axis, keepdims=True)
 
 

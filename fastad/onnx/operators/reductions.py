@@ -12,6 +12,8 @@ from fastad.onnx.table import Int, Ints, Tensor, operator
 from fastad.onnx.tensors import is_float
 
 Axes = tuple[int, ...]
+# NumPy's stubs take `keepdims` as a literal only.
+Flag = Any
 
 
 def extremes(dtype: np.dtype) -> tuple[Any, Any]:
@@ -37,13 +39,13 @@ def _log_sum_exp(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
     return total if keepdims else np.squeeze(total, axes)
 
 
-def norm(x: Tensor, axes: Axes, keepdims: bool, p: int = 2) -> Tensor:
+def norm(x: Tensor, axes: Axes, keepdims: Flag, p: int = 2) -> Tensor:
     """The p-norm, whose derivative at zero is zero."""
     total = np.sum(x * x if p == 2 else np.abs(x) ** p, axes, keepdims=keepdims)
     return np.sqrt(total) if p == 2 else total ** (1 / p) if p != 1 else total
 
 
-_REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
+_REDUCTIONS: dict[str, Callable[[Tensor, Axes, Flag], Tensor]] = {
     "ReduceL1": lambda x, axes, keep: norm(x, axes, keep, 1),
     "ReduceL2": norm,
     "ReduceLogSum": lambda x, axes, keep: np.log(np.sum(x, axes, keepdims=keep)),
