@@ -127,9 +127,9 @@ transform calls back into `scipy.fft`, and a new length costs a new trace.
 ## Half types
 
 float16, and bfloat16 from `ml_dtypes`, are stored as such. Each operation is computed in float32 and
-rounded once, as NumPy does it. A reduction or a matrix product is rounded only at its end. One fused
-loop can mix them with every other type. Results have NumPy's dtypes: a matrix product of bfloat16 is
-float32, and `np.linalg` refuses to factorise float16.
+rounded once, as NumPy does it. A reduction, a `cumsum`, an `add.at` or a matrix product is rounded
+only at its end. One fused loop can mix them with every other type. Results have NumPy's dtypes: a
+matrix product of bfloat16 is float32, and `np.linalg` refuses to factorise float16.
 
 ## Stable forms
 
@@ -297,7 +297,7 @@ through the operators and iteration.
 | Function | When traced |
 |---|---|
 | `math.*`, and `/`, `//`, `%` and `**` on Python floats | Give inf or NaN where Python raises. A `try` that could catch that error is refused. |
-| Arithmetic on a Python `int` that changes between calls | Raises `OverflowError` past 64 bits. |
+| Arithmetic on a Python `int` that changes between calls | Raises `OverflowError` past 64 bits. A loop that grows a factorial is unrolled. |
 | `min`, `max` of scalars | Choose without branching, so the result has the operands' common type: `max(x, 0)` is a float if `x` is. |
 | `round(x, n)` of a Python float | Calls back into Python, to round as Python does. `np.round` is compiled. |
 | `np.argsort`, `np.sort`, `np.median` | Call NumPy to find the order, which ends a fusion. |
