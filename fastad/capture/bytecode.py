@@ -22,7 +22,7 @@ def instructions(code: CodeType) -> Iterator[tuple[CodeType, dis.Instruction]]:
             yield from instructions(constant)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=256)
 def assignments(code: CodeType) -> dict[tuple[str, str], Location]:
     """Where the code assigns or deletes each name that may be an outside one, by opcode."""
     return {

@@ -23,6 +23,7 @@ def recovering(work: Callable[..., T], *args: Any) -> T:
     """
     state = runs.this_thread
     saved, depth = (active.trace, state.run, refusals.made), len(state.contexts)
+    free_locks = locks.free()
     try:
         return work(*args)
     except BaseException as error:
@@ -30,6 +31,7 @@ def recovering(work: Callable[..., T], *args: Any) -> T:
             _close_generators(error)
         finally:
             active.trace, state.run, refusals.made = saved
+            locks.let_go(free_locks)
         # The user's own `with` statements that a program was inside, so that no lock stays held.
         while len(state.contexts) > depth:
             manager = state.contexts.pop()

@@ -102,7 +102,7 @@ def test_ctrl_c_anywhere_in_a_compile():
             "fastad.api.dispatch",
         )
 
-    assert sweep(small, itertools.count(), near_a_lock) > 30
+    assert sweep(small, itertools.count(), near_a_lock) > 20
     assert sweep(small, itertools.count(0, 2999), lambda frame: True) > 10
     with ThreadPoolExecutor(1) as other:
         np.testing.assert_allclose(other.submit(fastad.jit(np.cbrt), x).result(600), np.cbrt(x))

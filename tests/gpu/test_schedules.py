@@ -320,3 +320,16 @@ class TestPlantedFaults:
 
 def test_a_result_with_no_columns_still_has_its_rows(device):
     check(device, lambda x: x[x[:, 0] > 0][:, :0], normal(300, 3))
+
+
+def test_a_list_outlasts_the_launches_that_fill_it(device):
+    def f(x):
+        items, total, t = [], 0.0, 0
+        while t < 12 + x[0]:
+            x = np.sin(x)
+            items.append(x[1])
+            total += items[t // 2]
+            t += 1
+        return total
+
+    check(device, f, np.abs(normal(300)))

@@ -7,6 +7,7 @@ an engine of its own, which goes when no function needs it.
 
 from __future__ import annotations
 
+import _thread
 import functools
 import hashlib
 import os
@@ -78,10 +79,17 @@ def _sheltered(work: Callable[[], T]) -> T:
         finally:
             done.release()
 
+    def start() -> None:
+        try:
+            # Python waits for it on exit, and so does not unload LLVM under it.
+            threading.Thread(target=run, name="fastad compiler", daemon=False).start()
+        except RuntimeError:
+            run()
+
     done.acquire()
     try:
-        # Python waits for it on exit, and so does not unload LLVM under it.
-        threading.Thread(target=run, name="fastad compiler", daemon=False).start()
+        # An exception inside `Thread.start` can leave the locks of `threading` held too.
+        _thread.start_new_thread(start, ())
     except RuntimeError:
         # The system has no thread to give, or Python is shutting down.
         with locks.LLVM:
