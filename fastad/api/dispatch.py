@@ -138,7 +138,10 @@ _trace_count = 0
 
 
 def family_of(key: Any) -> Family:
-    number = hash(key)
+    return recovering(_family_numbered, hash(key))
+
+
+def _family_numbered(number: int) -> Family:
     with locks.TABLES:
         if (family := _recent.pop(number, None)) is None:
             family = _families.setdefault(number, Family())

@@ -89,7 +89,7 @@ def test_ctrl_c_on_entering_or_leaving_a_context_of_a_trace():
 def test_ctrl_c_anywhere_in_a_trace():
     with fastad.disable_jit():
         assert sweep(small, itertools.count(), in_a_context) > 300
-        assert sweep(looping, itertools.count(0, 499), lambda frame: True) > 50
+        assert sweep(looping, itertools.count(0, 397), lambda frame: True) > 50
 
 
 @pytest.mark.slow
