@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,9 +26,7 @@ _REPORTS = re.compile(r"(warnings\.)?warn|logging\.(\w+\.)?(debug|info|warning|e
 
 def _template(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Template:
     trace, template = current(), Template((function, tuple(args), kwargs), exact=True)
-    # An assignment may be the one that brings an object up to date, as in `items[0] += 1`.
-    if function is not operator.setitem and function is not setattr:
-        copies.require_current(template.slots)
+    copies.require_current(template.slots, function, args)
     given = [*(trace.objects[slot] for slot in template.slots), *template.rebuilt]
     if any(map(may_reach_user, given)):
         trace.pending.note_reader(user_location())

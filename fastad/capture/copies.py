@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import operator
 import types
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -36,10 +37,13 @@ def _parts(node: Any) -> Iterable[Any]:
     return gc.get_referents(node)
 
 
-def _held_by(slots: Iterable[int]) -> set[int]:
-    """The ids of what the objects in some slots hold, with each view taken for its base."""
+def _in(slots: Iterable[int]) -> list[Any]:
+    return [current().objects[slot] for slot in slots]
+
+
+def _held_by(level: Iterable[Any]) -> set[int]:
+    """The ids of some objects and of what they hold, with each view taken for its base."""
     found: set[int] = set()
-    level = [current().objects[slot] for slot in slots]
     for _ in range(_DEEPEST):
         owners = {id(x): x for x in map(_owner, level) if not isinstance(x, _NOT_FOLLOWED)}
         level = [part for key in owners.keys() - found for part in _parts(owners[key])]
@@ -60,7 +64,7 @@ def _note_write(storage: Storage, earlier_hook: Any) -> None:
         earlier_hook()
     trace = current()
     for real, slots in trace.held_copies.pop(storage):
-        if id(real) in _held_by(slots):
+        if id(real) in _held_by(_in(slots)):
             if loops := [site for site in trace.sites if site.is_loop]:
                 trace.give_up(loops, "it writes to an array that an untraced object holds")
             trace.outdated_copies.append((real, user_location()))
@@ -75,7 +79,7 @@ def _watch_container(container: list | dict, real: Any) -> None:
 
     def check() -> None:
         is_same = [*map(id, _contents(container))] == [*map(id, before)]
-        if not is_same and id(real) in _held_by(current().objects):
+        if not is_same and id(real) in _held_by(current().objects.values()):
             raise _refusal(location)
 
     current().watches.append(check)
@@ -95,10 +99,22 @@ def watch(traced: Any, real: Any, slots: Sequence[int]) -> None:
             watch(traced[key], real[key], slots)
 
 
-def require_current(slots: Iterable[int]) -> None:
+def _reached(objects: list[Any], function: Any, args: Sequence[Any]) -> list[Any]:
+    """What a call can look at, of the objects that it is given."""
+    if function is operator.setitem or function is setattr:
+        # This may be what brings the object up to date, as in `items[0] += 1`.
+        return []
+    if (function is getattr or function is operator.getitem) and len(objects) == 1:
+        fields = objects[0] if isinstance(objects[0], dict) else getattr(objects[0], "__dict__", {})
+        if type(args[1]) is str and args[1] in fields:
+            return [fields[args[1]]]
+    return objects
+
+
+def require_current(slots: Iterable[int], function: Any = None, args: Sequence[Any] = ()) -> None:
     """Refuse to go on with objects that hold an array as it was before a write."""
     if outdated := current().outdated_copies:
-        held = _held_by(slots)
+        held = _held_by(_reached(_in(slots), function, args))
         for real, location in outdated:
             if id(real) in held:
                 raise _refusal(location)

@@ -347,3 +347,15 @@ def test_a_write_that_reaches_the_object_or_does_not_concern_it_is_made():
         return fresh + y
 
     assert_same(fastad.jit(f)(X), f(X))
+
+
+def test_a_write_to_one_field_of_a_result_leaves_the_others_readable():
+    def f(x, reads_it_again):
+        fit = scipy.optimize.lsq_linear(np.diag(x), x * x)
+        weights = fit.x
+        weights /= weights.sum()
+        return fit.x if reads_it_again else weights + fit.cost
+
+    assert_same(fastad.jit(f)(X, False), f(X, False))
+    with refused("an untraced object also holds", "weights /="):
+        fastad.jit(f)(X, True)
