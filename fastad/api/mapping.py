@@ -80,6 +80,9 @@ def _vmap(in_axes: Any, out_axes: Any, f: Callable[..., Any], /, *args: Any, **k
         return f(*inner_args, **inner_kwargs)
 
     examples = [Tracer(_first_element(batch)) for batch in batches]
+    for example, array in zip(examples, mapped.values(), strict=True):
+        # The layout decides whether a reshape of an element is a view or a copy.
+        example.steps = array.steps and array.steps[1:]
     varying = dict.fromkeys(range(len(mapped)), "differs between the elements that vmap maps over")
     traced = subtrace(call, examples, current().scope.modes, varying=varying)
     check_structure(traced.result, is_argument=False, verb="stack")

@@ -99,7 +99,8 @@ def shrink(source, check, most_runs=150):
         most_runs -= 1
         return getattr(failure_of(case, check), "kind", None) == kind
 
-    orders = ORDERS[: ORDERS.index(check.order) + 1]
+    simpler = ORDERS[: ORDERS.index(check.order if check.order in ORDERS else "hessian")]
+    orders = *simpler, check.order
     cheaper = (Check(x, order) for x in ("interpreted", check.variant) for order in orders)
     check = next((each for each in cheaper if fails(source, each)), check)
     before = None
