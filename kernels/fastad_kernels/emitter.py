@@ -77,6 +77,9 @@ class Emitter(ABC):
     def allow_interrupt(self, loop: For | language.While) -> None:
         """Count the work of one iteration, and now and then let the user stop the program."""
 
+    def mark(self, edge: ir.Instruction) -> None:
+        """Note the back edge of a loop whose iterations take turns."""
+
     # Expressions
 
     def literal(self, number: Any, dtype: np.dtype = INDEX) -> Vector:
@@ -188,7 +191,7 @@ class Emitter(ABC):
             builder.cbranch(self.value(repeat.condition).value, body, done)
             builder.position_at_end(body)
             self.run(repeat.body)
-            builder.branch(test)
+            self.mark(builder.branch(test))
         builder.position_at_end(done)
 
     def count(

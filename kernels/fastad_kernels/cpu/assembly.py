@@ -21,11 +21,12 @@ Word = Vector | int
 _ORDER = "seq_cst"
 
 
-def settle(edge: ir.Instruction, unrolling: str) -> None:
-    """Tell LLVM how to unroll the loop with this back edge: "full" or "disable"."""
+def settle(edge: ir.Instruction, unrolling: str | None) -> None:
+    """Tell LLVM how to unroll the loop with this back edge: "full", "disable", or as it likes."""
     module = edge.module
     name = ir.MDValue(module, [], name=str(len(module.metadata)))
-    name.operands = (name, module.add_metadata([f"llvm.loop.unroll.{unrolling}"]))
+    hint = f"llvm.loop.unroll.{unrolling}" if unrolling else "fastad.loop"
+    name.operands = (name, module.add_metadata([hint]))
     edge.set_metadata("llvm.loop", name)
 
 

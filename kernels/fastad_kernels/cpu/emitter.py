@@ -172,6 +172,12 @@ class CpuEmitter(Emitter):
         edge = self.count(start, stop, loop.step, body)
         if loop.parallel:
             self._settle(edge, loop)
+        else:
+            self.mark(edge)
+
+    def mark(self, edge: ir.Instruction) -> None:
+        """A loop with no hint at all would take over that of an inner loop which ends its body."""
+        settle(edge, None)
 
     def iterate(self, loop: For, variable: Variable, index: Vector) -> None:
         """A nest of long loops may take any length of time, however little data it has."""
