@@ -77,7 +77,7 @@ class Emitter(ABC):
     def allow_interrupt(self, loop: For | language.While) -> None:
         """Count the work of one iteration, and now and then let the user stop the program."""
 
-    def mark(self, edge: ir.Instruction) -> None:
+    def mark(self, edge: ir.Instruction) -> None:  # noqa: B027
         """Note the back edge of a loop whose iterations take turns."""
 
     # Expressions

@@ -190,3 +190,15 @@ def test_a_chain_of_thousands_of_operations_compiles():
     value, gradient = fastad.value_and_grad(chain)(0.3)
     np.testing.assert_allclose(value, chain(0.3), rtol=1e-14)
     np.testing.assert_allclose(gradient, (chain(0.3 + 1e-6) - chain(0.3 - 1e-6)) / 2e-6, rtol=1e-7)
+
+
+@pytest.mark.sampled(5)
+@pytest.mark.parametrize("columns", [9, 17, 33])
+@pytest.mark.parametrize("dtype", ["i4", "i2", "u1", "?"])
+def test_a_tail_of_one_narrowed_integer_leaves_its_neighbour_alone(dtype, columns):
+    def fill(table, wide):
+        table[:, :columns] = wide * wide + 1
+        return table
+
+    table, wide = np.ones((3, columns + 8), dtype), np.arange(columns)
+    np.testing.assert_array_equal(fastad.jit(fill)(table.copy(), wide), fill(table, wide))

@@ -39,6 +39,14 @@ def first_lanes(count: Vector, lanes: int) -> Vector:
     return sequence(count.builder, range(lanes), _LANE) < count.astype(_LANE)
 
 
+def _hidden(count: Vector) -> Vector:
+    """The same number, through empty assembly that LLVM cannot see into."""
+    kind = ir.FunctionType(count.value.type, [count.value.type])
+    value = count.builder.asm(kind, "", "=r,0", [count.value], side_effect=False)
+    value.attributes.add("readnone")
+    return Vector(count.builder, value, count.dtype, 1)
+
+
 def across_lanes(x: Vector, combine: Callable[[Vector, Vector], Vector]) -> Vector:
     while x.lanes > 1:
         half = x.lanes // 2
@@ -93,7 +101,10 @@ class Elements:
         if combine:
             value = combine(self.load(), value)
         ordered = shuffled(value, range(self.lanes)[::-1]) if self.stride < 0 else value
-        self._write(ordered, self._lowest(), self._span_mask(self.lanes))
+        # LLVM 22 merges a narrowing cast into a masked store. If it then sees that only one lane
+        # is on, it stores that lane at its old width, over the next element.
+        is_narrow = self.stored.kind != "f" and self.stored.itemsize < 8
+        self._write(ordered, self._lowest(), self._span_mask(self.lanes, is_hidden=is_narrow))
         return value
 
     def _store_each(
@@ -117,11 +128,11 @@ class Elements:
     def _lowest(self) -> Vector:
         return self.start + self.stride * (self.lanes - 1) if self.stride < 0 else self.start
 
-    def _span_mask(self, span: int) -> Vector | None:
+    def _span_mask(self, span: int, is_hidden: bool = False) -> Vector | None:
         if self.active is None or span == 1:
             return None
-        step = abs(self.stride)
-        mask = first_lanes(self.active if step == 1 else (self.active - 1) * step + 1, span)
+        step, active = abs(self.stride), _hidden(self.active) if is_hidden else self.active
+        mask = first_lanes(active if step == 1 else (active - 1) * step + 1, span)
         return shuffled(mask, range(span)[::-1]) if self.stride < 0 else mask
 
     def _offsets(self) -> list[Vector]:
