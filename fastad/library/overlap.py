@@ -1,7 +1,7 @@
-"""The one assignment in which NumPy does not read its source first.
+"""The two assignments in which NumPy may read what it has just written.
 
-Between vectors that overlap and have unequal strides, as in `y[::2] = y[:4]`, it copies in place,
-and so may read what it has just written. Traced code would not, so that is refused.
+It copies in place between vectors that overlap and have unequal strides, as in `y[::2] = y[:4]`,
+and it reads a mask as it goes, as in `m[m[::-1]] = False`. Traced code would not, so it refuses.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import numpy as np
 
 from fastad.capture.tracer import Tracer
 from fastad.errors import UnsupportedError
+from fastad.ir import Value
 from fastad.ir.types import is_static
 from fastad.primitives.effects import check
 from fastad.primitives.extents import product
@@ -47,3 +48,11 @@ def check_overlap(target: Tracer, source: Tracer) -> None:
     own_turn = Tracer(iota(read.extents))
     is_early = np.where(is_reversed, turn > own_turn, turn < own_turn)
     check((~(is_written & is_early)).value, UnsupportedError, _MESSAGE)
+
+
+def check_mask_overlap(target: Tracer, mask: Tracer, before: Value) -> None:
+    """Call after assigning through a mask that is a view of the same storage, and held `before`."""
+    is_elsewhere = _addresses(target) != _addresses(mask)
+    is_early = is_elsewhere & (mask != Tracer(before))
+    message = "this assignment changes its own mask as NumPy reads it; index with a .copy() of it"
+    check((~is_early).value, UnsupportedError, message)

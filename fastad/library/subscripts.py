@@ -25,7 +25,7 @@ from fastad.library.operands import (
     shape_text,
     value_as,
 )
-from fastad.library.overlap import check_overlap
+from fastad.library.overlap import check_mask_overlap, check_overlap
 from fastad.library.sharing import shared
 from fastad.primitives import elementwise as ew
 from fastad.primitives import extents
@@ -254,6 +254,15 @@ def _update_where(x: Tracer, mask: Tracer, new: Any) -> None:
 def setitem(x: Tracer, key: Any, new: Any) -> None:
     if x.kind is not Kind.ARRAY:
         raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
+    mask = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    is_own = _is_mask(mask) and mask is not x and mask.storage is x.storage
+    before = mask.value if is_own and mask.ndim == x.ndim else None
+    _assign(x, key, new)
+    if before is not None:
+        check_mask_overlap(x, mask, before)
+
+
+def _assign(x: Tracer, key: Any, new: Any) -> None:
     if _is_mask(key) and key.ndim <= x.ndim:
         ndim = as_array(new).ndim
         if ndim <= x.ndim - key.ndim:

@@ -247,3 +247,14 @@ def test_assignment_between_overlapping_vectors_is_numpys_or_is_refused():
                 with pytest.raises(fastad.UnsupportedError, match="overwrites elements"):
                     compiled(found, a, b, s, t)
     assert refusals > 5
+
+
+def test_an_assignment_that_changes_its_own_mask_is_refused():
+    def clear(m):
+        m[m[::-1]] = False
+        return m
+
+    harmless = np.array([True, True, False, False])
+    assert_same(fastad.jit(clear)(harmless.copy()), clear(harmless))
+    with pytest.raises(fastad.UnsupportedError, match="its own mask"):
+        fastad.jit(clear)(np.array([True, False, False, True]))
