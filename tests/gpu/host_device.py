@@ -245,6 +245,8 @@ class HostDevice:
 
     def __init__(self, tamper=lambda text: text):
         self.xp = types.SimpleNamespace(**vars(np) | host_libraries.XP | {"empty": _empty})
+        # Unlike NumPy, CuPy does not warn of NaN.
+        self.xp.matmul = np.errstate(all="ignore")(np.matmul)
         self.tamper, self.launches, self.waits, self.uploads = tamper, 0, 0, 0
 
     def working(self, arrays=()):

@@ -11,7 +11,7 @@ import pytest
 
 import fastad
 from random_programs import reference
-from random_programs.program import Module, Program
+from random_programs.program import AWKWARD, Module, Program
 from random_programs.variants import VARIANTS
 
 # Relative to the largest element, or to 1. Beyond this, mpmath decides.
@@ -22,14 +22,14 @@ EXACT_BITS, EXTRA_BITS = 200, (0, -1, -2, -3, 1, 2)
 ROUNDING_FACTOR = 4
 PROGRAM_ERRORS = (IndexError, ValueError)
 # Any other refusal is a failure.
-DOCUMENTED_REFUSAL = "this array may share memory with one"
-REFUSED = "were refused, for a write to a reshape that may be a view or a copy"
+DOCUMENTED_REFUSAL = "this array may share memory with one", "this assignment changes its own mask"
+REFUSED = "were refused, for a write to a reshape that may be a view or a copy, or to a mask"
 # Under vmap, captured arrays and the path through Python code are shared by the elements.
 VMAP_REFUSAL = re.compile("all of its elements share|differs between the elements that vmap")
 NOT_MAPPED = "could not be mapped"
 HAD_GRADIENT = "had a gradient that is not zero"
 SETTLED = "were settled by mpmath"
-DISCARDED = "were discarded, since they overflow"
+DISCARDED = "were discarded, since they overflow or are chaotic"
 
 
 class Check(NamedTuple):
@@ -114,8 +114,8 @@ class Case:
         self.reference = functools.cache(functools.partial(reference.evaluate, self.program))
         self.plain = functools.cache(self._plain)
 
-    def _call(self, f, module, point):
-        inputs = module.prepare(point)
+    def _call(self, f, module, point, *convert):
+        inputs = module.prepare(point, *convert)
         results = f(**{name: inputs[name] for name in self.program.parameters})
         found = {f"result {k}": y for k, y in enumerate(results)}
         return found | {f"input {name}": x for name, x in inputs.items()}
@@ -129,6 +129,19 @@ class Case:
         except (*PROGRAM_ERRORS, FloatingPointError) as error:
             return error
 
+    def _nudged(self, point, ulps):
+        """NumPy's results when each ordinary float moves by a few units in its last place."""
+
+        def nudge(name, x):
+            moved = np.where(
+                np.isin(x, AWKWARD), x, x * (1 + ulps * np.finfo(np.result_type(x)).eps)
+            )
+            return moved if isinstance(x, np.ndarray) else float(moved)
+
+        module = Module(self.program)
+        with np.errstate(all="ignore"):
+            return self._call(module.f, module, point, nudge)
+
     def hold(self, point, name, actual, expected, scale=0):
         is_exact = not _is_float(actual)
         actual, expected = np.asarray(actual, float), np.asarray(expected, float)
@@ -139,15 +152,23 @@ class Case:
             return
         if self.program.is_awkward:
             # The reference has no rules for infinities and NaN.
-            raise Disagreement(name.split()[0], f"{name} at {point}\n{actual}\nis not\n{expected}")
-        exact = self.reference(point, EXACT_BITS)[name]
+            exact, others = expected, (self._nudged(point, ulps) for ulps in (1, -1, 2, -2))
+        else:
+            exact, bits = self.reference(point, EXACT_BITS)[name], np.finfo(self.dtype).nmant + 1
+            others = (self.reference(point, bits + extra) for extra in EXTRA_BITS)
         error = _distance(actual, exact) if actual.shape == exact.shape else np.inf
-        for extra in EXTRA_BITS:
-            rounded = self.reference(point, np.finfo(self.dtype).nmant + 1 + extra)[name]
-            spread = _distance(rounded, exact) if rounded.shape == exact.shape else 0
+        spreads = []
+        for rounded in (np.asarray(other[name], float) for other in others):
+            spreads.append(
+                spread := _distance(rounded, exact) if rounded.shape == exact.shape else 0
+            )
             if error <= ROUNDING_FACTOR * spread < np.inf:
                 self.notes.add(SETTLED)
                 return
+        if scale / 2 <= np.median(spreads) < np.inf:
+            # Rounding alone leaves no digit right, so there is nothing to compare.
+            self.notes.add(DISCARDED)
+            return
         detail = f"{name} is off by {error:.3g} at {point}\n{actual}\nis not\n{exact}"
         raise Disagreement(name.split()[0], detail)
 

@@ -80,3 +80,12 @@ def test_a_run_resumes(tmp_path):
     assert "with 2 programs done" in printed and "3 programs, 3 distinct" in printed
     lines = (tmp_path / "3" / "log.jsonl").read_text().splitlines()
     assert sorted(json.loads(line)["number"] for line in lines) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "record", records.read(records.REGRESSIONS.with_name("undecidable.txt")), ids=lambda x: x.title
+)
+def test_a_program_with_no_one_answer_is_counted_apart(record):
+    case = Case(record.source)
+    case.run(record.check)
+    assert case.notes & {DISCARDED, REFUSED, SETTLED}
