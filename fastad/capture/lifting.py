@@ -159,7 +159,8 @@ def _mirror(trace: Trace, value: Any, path: Path) -> Any:
     if kind is list:
         log = as_log(trace, value, path)
         return _list(trace, value, path) if log is None else log
-    if kind in _DICTS:
+    # Of the thousands of modules, only those that are looked up should be guarded.
+    if kind in _DICTS and value is not sys.modules:
         return _dict(trace, value, path)
     if kind is set:
         guards.require(f"list({path}) == {guards.constant(list(value))}")

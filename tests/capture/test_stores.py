@@ -261,7 +261,12 @@ def counting(x):
     return np.sum(LAST) * read_globals()
 
 
+class LazyModule(collections.deque):
+    """Libraries put such objects in `sys.modules`, and they concern only those who look them up."""
+
+
 def test_globals_and_attributes_of_functions(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lazy", LazyModule())
     monkeypatch.setitem(globals(), "CALLS", 0)
     monkeypatch.setitem(globals(), "LAST", None)
     monkeypatch.setattr(counting, "calls", 0, raising=False)
