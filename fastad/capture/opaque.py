@@ -177,7 +177,7 @@ class _Method:
             return result
         kind = type(self.owner.fastad_example)
         current().outside_may_have_changed = True
-        remembers = not kind.__module__.startswith(_FORGETFUL)
+        remembers = not str(kind.__module__).startswith(_FORGETFUL)
         return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)
 
 

@@ -157,4 +157,5 @@ def may_reach_user(thing: Any) -> bool:
         thing = thing.__self__
     if isinstance(thing, types.CodeType | type):
         return isinstance(thing, types.CodeType) or provenance(thing) is Provenance.USER
-    return thing is not None and not _SELF_CONTAINED.match(type(thing).__module__)
+    # The type of a Cython function may have a descriptor in place of a module's name.
+    return thing is not None and not _SELF_CONTAINED.match(str(type(thing).__module__))

@@ -38,7 +38,7 @@ def packed_form(x: Any) -> Tracer | None:
     if lists.has_runs(x):
         return lists.run_of(x).as_array()
     # A user's object may have an attribute of that name too.
-    is_ours = type(x).__module__.startswith("fastad.") and not isinstance(
+    is_ours = str(type(x).__module__).startswith("fastad.") and not isinstance(
         x, Tracer | Opaque | StandIn
     )
     return getattr(x, "packed", None) if is_ours else None
