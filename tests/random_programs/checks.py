@@ -24,8 +24,11 @@ PROGRAM_ERRORS = (IndexError, ValueError)
 # Any other refusal is a failure.
 DOCUMENTED_REFUSAL = "this array may share memory with one", "this assignment changes its own mask"
 REFUSED = "were refused, for a write to a reshape that may be a view or a copy, or to a mask"
-# Under vmap, captured arrays and the path through Python code are shared by the elements.
-VMAP_REFUSAL = re.compile("all of its elements share|differs between the elements that vmap")
+# Under vmap, captured arrays and the path through Python code are shared by the elements,
+# and results of different lengths cannot be stacked.
+VMAP_REFUSAL = re.compile(
+    "all of its elements share|differs between the elements that vmap|depends on the element"
+)
 NOT_MAPPED = "could not be mapped"
 HAD_GRADIENT = "had a gradient that is not zero"
 SETTLED = "were settled by mpmath"
