@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from fastad.capture.flow.heap import identities
 from fastad.capture.storage import Storage
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer
@@ -70,15 +71,11 @@ def _note_write(storage: Storage, earlier_hook: Any) -> None:
             trace.outdated_copies.append((real, user_location()))
 
 
-def _contents(container: list | dict) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else [*container]
-
-
 def _watch_container(container: list | dict, real: Any) -> None:
-    before, location = _contents(container), user_location()
+    before, location = container.copy(), user_location()
 
     def check() -> None:
-        is_same = [*map(id, _contents(container))] == [*map(id, before)]
+        is_same = identities(container) == identities(before)
         if not is_same and id(real) in _held_by(current().objects.values()):
             raise _refusal(location)
 

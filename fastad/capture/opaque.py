@@ -10,6 +10,7 @@ from typing import Any
 from fastad.capture.callbacks import call_back
 from fastad.capture.guards import Path
 from fastad.capture.mirrors import original_of
+from fastad.capture.provenance import module_name
 from fastad.capture.runs import enter_context, exit_context
 from fastad.capture.table import METHODS, method, name_of
 from fastad.capture.templates import has_token, text_token
@@ -177,7 +178,7 @@ class _Method:
             return result
         kind = type(self.owner.fastad_example)
         current().outside_may_have_changed = True
-        remembers = not str(kind.__module__).startswith(_FORGETFUL)
+        remembers = not module_name(kind).startswith(_FORGETFUL)
         return call_back(f"{name_of(kind)}.{self.name}", self, args, kwargs, remembers)
 
 

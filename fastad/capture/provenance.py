@@ -87,7 +87,7 @@ _IMPURE_WORDS = (
 )
 
 
-def _module_name(thing: Any) -> str:
+def module_name(thing: Any) -> str:
     if isinstance(thing, types.FunctionType):
         # Unlike `__module__`, this is not copied by functools.wraps.
         return str(thing.__globals__.get("__name__", ""))
@@ -97,6 +97,7 @@ def _module_name(thing: Any) -> str:
     name = getattr(thing, "__module__", None)
     if name is None and isinstance(owner, type):
         name = owner.__module__
+    # The type of a Cython function may have a descriptor in place of a module's name.
     return name if isinstance(name, str) else ""
 
 
@@ -108,7 +109,7 @@ def _is_standard(package: str) -> bool:
 
 def provenance(thing: Any) -> Provenance:
     """Classify a function, a class or a module."""
-    module = _module_name(thing)
+    module = module_name(thing)
     package = module.partition(".")[0]
     if module.startswith(_INTEGRATIONS):
         return Provenance.USER if module.endswith(".traced") else Provenance.LIBRARY
@@ -131,7 +132,7 @@ def is_pure(function: Any) -> bool:
     """Whether a library function's result is known to depend on its arguments alone."""
     if isinstance(function, np.ufunc) or function in (np.finfo, np.iinfo):
         return True
-    module = _module_name(function)
+    module = module_name(function)
     if module.partition(".")[0] not in ("numpy", "scipy", "math", "cmath"):
         return False
     owner = getattr(function, "__self__", None)
@@ -157,5 +158,4 @@ def may_reach_user(thing: Any) -> bool:
         thing = thing.__self__
     if isinstance(thing, types.CodeType | type):
         return isinstance(thing, types.CodeType) or provenance(thing) is Provenance.USER
-    # The type of a Cython function may have a descriptor in place of a module's name.
-    return thing is not None and not _SELF_CONTAINED.match(str(type(thing).__module__))
+    return thing is not None and not _SELF_CONTAINED.match(module_name(type(thing)))

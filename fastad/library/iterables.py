@@ -43,8 +43,8 @@ def total(items: Any, /, start: Any = 0) -> Any:
         return builtins.sum(items, start)
     if array.extents[0] == 0 or (array.ndim > 1 and same_extent(array.extents[0], 0)):
         return start
-    total: Any = np.sum(array, axis=0, dtype=result_type(start, array))
-    return start + Tracer(total.value, kind)
+    summed: Any = np.sum(array, axis=0, dtype=result_type(start, array))
+    return start + Tracer(summed.value, kind)
 
 
 def _better(beats: Callable[[Any, Any], Any], best: Any, rival: Any) -> Any:

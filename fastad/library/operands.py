@@ -14,6 +14,7 @@ from fastad.capture.flow import lists
 from fastad.capture.integers import bounds
 from fastad.capture.mirrors import StandIn, original_of
 from fastad.capture.opaque import Opaque
+from fastad.capture.provenance import module_name
 from fastad.capture.trace import current
 from fastad.capture.tracer import Kind, Tracer, is_supported, length, unsupported_dtype
 from fastad.ir import INDEX, Extent, Shape, Value, bind, constant
@@ -38,7 +39,7 @@ def packed_form(x: Any) -> Tracer | None:
     if lists.has_runs(x):
         return lists.run_of(x).as_array()
     # A user's object may have an attribute of that name too.
-    is_ours = str(type(x).__module__).startswith("fastad.") and not isinstance(
+    is_ours = module_name(type(x)).startswith("fastad.") and not isinstance(
         x, Tracer | Opaque | StandIn
     )
     return getattr(x, "packed", None) if is_ours else None

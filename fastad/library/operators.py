@@ -57,10 +57,9 @@ def _fits(condition: Value, may_soar: bool = False) -> None:
         check(condition, OverflowError, "a Python int needs more than 64 bits; use a float")
 
 
-def _may_soar(name: str, *operands: Value) -> bool:
+def _may_soar(x: Value) -> bool:
     """Counters and index arithmetic do not, and a guess would keep their loops from widening."""
-    unbounded = [bounds(x) == ANY and bool(current().loops_behind(x)) for x in operands]
-    return any(unbounded) if name == "mul" else all(unbounded)
+    return bounds(x) == ANY and bool(current().loops_behind(x))
 
 
 def _untied(whole: Any, rounded: Value, other: Value) -> tuple[Value, Value]:
@@ -118,14 +117,15 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
         if name in _OVERFLOWS:
             reach = exact_bounds(ufunc.__name__, bounds(a), bounds(b))
             if not (reach and reach.within(*ANY)):
-                _fits(ew.invert(_OVERFLOWS[name](a, b)), _may_soar(name, a, b))
+                may_soar = (any if name == "mul" else all)(map(_may_soar, (a, b)))
+                _fits(ew.invert(_OVERFLOWS[name](a, b)), may_soar)
         elif name in ("floordiv", "mod") and bounds(b).low <= 0:
             check(ew.not_equal(b, 0), ZeroDivisionError, "integer division or modulo by zero")
             if name == "floordiv":
                 _fits(ew.bitwise_or(ew.not_equal(a, -(2**63)), ew.not_equal(b, -1)))
         elif name == "pow":
             size = ew.absolute(ew.power(ew.cast(a, FLOAT), ew.cast(b, FLOAT)))
-            _fits(ew.less(size, 2.0**63), may_soar=_changes_in_a_loop(y) or _may_soar("mul", a))
+            _fits(ew.less(size, 2.0**63), may_soar=_changes_in_a_loop(y) or _may_soar(a))
     return Tracer(RULES[ufunc](a, b), Kind.PYTHON_SCALAR)
 
 

@@ -39,7 +39,7 @@ def _contents(holder: Any) -> Any:
     return dict(holder) if isinstance(holder, dict) else list(holder)
 
 
-def _identities(contents: Any) -> list[int]:
+def identities(contents: Any) -> list[int]:
     items = [*contents, *contents.values()] if isinstance(contents, dict) else contents
     return list(map(id, items))
 
@@ -158,7 +158,7 @@ class Heap:
                     raise Unjoinable("it removes or moves an entry of a dict or an object")
                 changed = [key for key in after if after[key] is not before.get(key, UNBOUND)]
                 slots.update({Slot(holder, key): after[key] for key in changed})
-            elif _identities(before) == _identities(after):
+            elif identities(before) == identities(after):
                 continue
             elif isinstance(holder, types.CellType):
                 slots[Slot(holder, name=self._names[id(holder)])] = after[0]
@@ -176,7 +176,7 @@ class Heap:
         for holder, before in self._saved:
             if isinstance(holder, types.CellType):
                 Slot(holder).set(before[0])
-            elif _identities(before) == _identities(_contents(holder)):
+            elif identities(before) == identities(_contents(holder)):
                 continue
             elif isinstance(holder, list):
                 holder[:] = before
