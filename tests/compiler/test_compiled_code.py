@@ -196,9 +196,9 @@ def test_a_chain_of_thousands_of_operations_compiles():
 @pytest.mark.parametrize("columns", [9, 17, 33])
 @pytest.mark.parametrize("dtype", ["i4", "i2", "u1", "?"])
 def test_a_tail_of_one_narrowed_integer_leaves_its_neighbour_alone(dtype, columns):
-    def fill(table, wide):
-        table[:, :columns] = wide * wide + 1
+    def fill(table, rows, number):
+        table[rows] = np.argmax(np.full((columns, 8), number), axis=1)
         return table
 
-    table, wide = np.ones((3, columns + 8), dtype), np.arange(columns)
-    np.testing.assert_array_equal(fastad.jit(fill)(table.copy(), wide), fill(table, wide))
+    table, rest = np.ones((7, columns), dtype), (np.zeros(7, int), np.int64(2))
+    np.testing.assert_array_equal(fastad.jit(fill)(table.copy(), *rest), fill(table, *rest))

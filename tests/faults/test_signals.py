@@ -100,9 +100,11 @@ def test_ctrl_c_anywhere_in_a_compile():
             "threading",
             native.__name__,
             "fastad.api.dispatch",
+            "fastad.capture.recovery",
+            "fastad_kernels.locks",
         )
 
-    assert sweep(small, itertools.count(), near_a_lock) > 20
+    assert sweep(small, itertools.count(), near_a_lock) > 30
     assert sweep(small, itertools.count(0, 2999), lambda frame: True) > 10
     with ThreadPoolExecutor(1) as other:
         np.testing.assert_allclose(other.submit(fastad.jit(np.cbrt), x).result(600), np.cbrt(x))
